@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import tinyml
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cases_dir():
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """Public data sets, which are other people's and stay outside the project."""
+    folder = os.environ.get("TINYML_DATA")
+    if not folder:
+        pytest.skip("TINYML_DATA is not set")
+    assert Path(folder).is_dir(), f"TINYML_DATA names a missing folder: {folder}"
+    return Path(folder)
+
+
+@pytest.fixture
+def set_threads():
+    """`tinyml.set_num_threads`, undone after the test."""
+    before = tinyml.get_num_threads()
+    yield tinyml.set_num_threads
+    tinyml.set_num_threads(before)

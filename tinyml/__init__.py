@@ -1,0 +1,28 @@
+"""Small recurrent networks and softmax regression at the CPU's limit, needing only NumPy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# Each name loads on first use, so a gateway pays only for what it calls.
+_HOMES = {
+    "get_num_threads": "runtime.threads",
+    "set_num_threads": "runtime.threads",
+}
+
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from tinyml.runtime.threads import get_num_threads as get_num_threads
+    from tinyml.runtime.threads import set_num_threads as set_num_threads
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tinyml' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"tinyml.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

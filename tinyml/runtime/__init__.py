@@ -1,0 +1,1 @@
+"""What every model stands on: threads, configuration and array checks."""

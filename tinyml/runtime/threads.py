@@ -1,0 +1,109 @@
+"""The thread limit, and one lazily made pool for calls that release the GIL.
+
+These are Python threads and not OpenMP, whose runtime hangs in a forked child.
+"""
+
+import os
+from _thread import allocate_lock
+from collections.abc import Callable
+from operator import index
+
+# A hand-off costs tens of microseconds, so a thread must get about 100 µs of work.
+_MULTIPLY_ADDS_PER_THREAD = 3_000_000
+
+_limit: int | None = None
+
+
+def set_num_threads(n: int) -> None:
+    """Use at most `n` threads in each call. Results do not depend on `n`."""
+    global _limit
+    if index(n) < 1:
+        raise ValueError(f"the number of threads must be at least 1, got {n}")
+    _limit = index(n)
+
+
+def get_num_threads() -> int:
+    """The limit: `set_num_threads`, TINYML_NUM_THREADS, OMP_NUM_THREADS, then the usable CPUs."""
+    global _limit
+    if _limit is None:
+        _limit = _limit_from_environment()
+    return _limit
+
+
+def _limit_from_environment() -> int:
+    if own := os.environ.get("TINYML_NUM_THREADS", "").strip():
+        if not own.isdecimal() or int(own) < 1:
+            raise ValueError(f"TINYML_NUM_THREADS must be a whole number above 0, got {own!r}")
+        return int(own)
+    # OpenMP allows a list, one entry for each level of nesting.
+    shared = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if shared.isdecimal() and int(shared) > 0:
+        return int(shared)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def threads_for(multiply_adds: float, pieces: int) -> int:
+    """How many threads this much work repays, when it comes in `pieces` independent pieces."""
+    if multiply_adds < 2 * _MULTIPLY_ADDS_PER_THREAD:
+        return 1
+    return max(1, min(get_num_threads(), pieces, int(multiply_adds // _MULTIPLY_ADDS_PER_THREAD)))
+
+
+class _Worker:
+    """A thread that sleeps on a bare lock: a hand-off through an executor costs twice as much."""
+
+    def __init__(self) -> None:
+        from threading import Thread
+
+        self._wake, self._done = allocate_lock(), allocate_lock()
+        self._wake.acquire()
+        self._done.acquire()
+        self._job: tuple[Callable[[int], object], int] | None = None
+        self._error: BaseException | None = None
+        Thread(target=self._serve, name="tinyml", daemon=True).start()
+
+    def _serve(self) -> None:
+        while self._wake.acquire() and self._job is not None:
+            try:
+                self._job[0](self._job[1])
+            except BaseException as error:
+                self._error = error
+            self._job = None
+            self._done.release()
+
+    def start(self, task: Callable[[int], object], part: int) -> None:
+        self._job, self._error = (task, part), None
+        self._wake.release()
+
+    def finish(self) -> BaseException | None:
+        self._done.acquire()
+        return self._error
+
+
+_idle: list[_Worker] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _idle_worker() -> _Worker:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return _Worker()
+
+
+def run_parts(task: Callable[[int], object], parts: int) -> None:
+    """Call `task(0)` … `task(parts - 1)` at once, the first on this thread, and wait for all."""
+    workers = [_idle_worker() for _ in range(1, parts)]
+    for part, worker in enumerate(workers, 1):
+        worker.start(task, part)
+    try:
+        task(0)
+    finally:
+        errors = [worker.finish() for worker in workers]
+        _idle.extend(workers)
+    for error in errors:
+        if error is not None:
+            raise error
