@@ -9,11 +9,13 @@ __version__ = "0.1.0"
 _HOMES = {
     "get_num_threads": "runtime.threads",
     "set_num_threads": "runtime.threads",
+    "show_config": "runtime.config",
 }
 
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
 else:

@@ -1,0 +1,82 @@
+// The register tile: a few rows by a few vectors of a matrix product, summed in registers.
+#pragma once
+
+#include "vec.hpp"
+
+namespace tinyml {
+
+// A matrix read one number at a time, so any strides will do. Strides count elements.
+template <class T>
+struct Strided {
+    const T* data;
+    ptrdiff_t row_stride, column_stride;
+};
+
+// A matrix read a vector at a time, as panels that are two vectors wide. A packed matrix keeps
+// each panel contiguous; a row-major one is panels too, with a long row stride.
+template <class T>
+struct Panels {
+    static constexpr ptrdiff_t width = 2 * Vec<T>::lanes;
+    const T* data;
+    ptrdiff_t row_stride, panel_stride;
+};
+
+// out = start + left·right. A null `start` is zero, and one with stride 0 is a bias.
+template <class T>
+struct Product {
+    T* out;
+    ptrdiff_t out_stride;
+    const T* start;
+    ptrdiff_t start_stride;
+    Strided<T> left;
+    Panels<T> right;
+    ptrdiff_t depth;
+};
+
+// Every element is summed in order of depth, so its bits do not depend on the tile's shape.
+template <int Rows, int Vectors, class T>
+TINYML_INLINE void tile(const Product<T>& p, ptrdiff_t row, ptrdiff_t panel) {
+    constexpr int lanes = Vec<T>::lanes;
+    const ptrdiff_t column = panel * Panels<T>::width;
+
+    Vec<T> sums[Rows][Vectors];
+    if (p.start) {
+        const T* start = p.start + row * p.start_stride + column;
+        TINYML_UNROLL
+        for (int r = 0; r < Rows; r++) {
+            TINYML_UNROLL
+            for (int v = 0; v < Vectors; v++) sums[r][v] = load(start + r * p.start_stride + v * lanes);
+        }
+    } else {
+        TINYML_UNROLL
+        for (int r = 0; r < Rows; r++) {
+            TINYML_UNROLL
+            for (int v = 0; v < Vectors; v++) sums[r][v] = splat(T(0));
+        }
+    }
+
+    const T* left = p.left.data + row * p.left.row_stride;
+    const T* right = p.right.data + panel * p.right.panel_stride;
+    for (ptrdiff_t k = p.depth; k > 0; k--) {
+        TINYML_UNROLL
+        for (int r = 0; r < Rows; r++) {
+            Vec<T> factor = splat(left[r * p.left.row_stride]);
+            TINYML_UNROLL
+            for (int v = 0; v < Vectors; v++) {
+                const T* weights = right + v / 2 * p.right.panel_stride + v % 2 * lanes;
+                sums[r][v] = factor * load(weights) + sums[r][v];
+            }
+        }
+        left += p.left.column_stride;
+        right += p.right.row_stride;
+    }
+
+    T* out = p.out + row * p.out_stride + column;
+    TINYML_UNROLL
+    for (int r = 0; r < Rows; r++) {
+        TINYML_UNROLL
+        for (int v = 0; v < Vectors; v++) store(out + r * p.out_stride + v * lanes, sums[r][v]);
+    }
+}
+
+}  // namespace tinyml
