@@ -1,10 +1,13 @@
+import io
 import os
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import tinyml
+from tinyml.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -31,3 +34,23 @@ def set_threads():
     before = tinyml.get_num_threads()
     yield tinyml.set_num_threads
     tinyml.set_num_threads(before)
+
+
+Outcome = namedtuple("Outcome", "status stdout stderr")
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command in this process: `status, stdout, stderr = cli("lstm", path, stdin=b"")`."""
+
+    def run(*arguments, stdin=b""):
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:  # --help and --version
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
