@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 # Each name loads on first use, so a gateway pays only for what it calls.
 _HOMES = {
     "get_num_threads": "runtime.threads",
+    "read_log": "workflows.tables.log",
+    "read_table": "workflows.tables.table",
     "set_num_threads": "runtime.threads",
     "show_config": "runtime.config",
 }
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
+    from tinyml.workflows.tables.log import read_log as read_log
+    from tinyml.workflows.tables.table import read_table as read_table
 else:
 
     def __getattr__(name: str) -> object:

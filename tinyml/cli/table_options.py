@@ -1,0 +1,31 @@
+"""The options and the report that every command that reads a table shares."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+_OPTIONS = {
+    "time": ("COL", "the column of times, if the one found is wrong"),
+    "timezone": ("ZONE", "the zone of the times, as in Europe/Berlin or UTC+08:00"),
+    "time_format": ("FORMAT", "how times are written, as in '%%d/%%m/%%Y %%H:%%M'"),
+    "encoding": ("NAME", "the text's encoding, as in cp932"),
+    "decimal": ("MARK", "the decimal mark, where 1,234 leaves it open: . or ,"),
+    "sheet": ("NAME", "the workbook's sheet (default: the largest)"),
+}
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading files (usually found from the file itself)")
+    for name, (metavar, text) in _OPTIONS.items():
+        group.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=text)
+
+
+def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Keyword arguments for the readers. Commands print the whole report, so nothing warns."""
+    return {"warn": False} | {name: getattr(arguments, name) for name in _OPTIONS}
+
+
+def print_report(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

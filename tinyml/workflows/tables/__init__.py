@@ -1,0 +1,23 @@
+"""Users' tables and sensor logs as DataFrames.
+
+A file passes through these modules in order:
+
+    sources, workbooks   a path to UTF-8 delimited text
+    layout               separator, header and first row of data, from the first lines
+    sheet                the cells, a column at a time
+    time_columns         which columns hold the time; `stamps` parses them, `zones` places them
+    values, spellings    numbers, on/off states, categories and missing cells
+    table                `read_table` ends here
+    series               a log's rows as one series a sensor, from a wide or a long layout
+    merging              the series of all files on one index
+    log                  `read_log` and `read_logs_by`
+
+Beside them: `report` (what was done), `names` (finding columns), `writing` and `progress`.
+"""
+
+from tinyml.runtime.extras import needs
+
+# One check for the whole package, so that its modules import these plainly.
+with needs("tables"):
+    import chardet  # noqa: F401
+    import pandas  # noqa: F401

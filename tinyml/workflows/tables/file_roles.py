@@ -1,0 +1,106 @@
+"""Whether columns of one name in several files are one sensor over time, or several sensors."""
+
+import itertools
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from tinyml.workflows.tables.long_layout import value_column
+from tinyml.workflows.tables.names import folded
+from tinyml.workflows.tables.report import Report, listed
+from tinyml.workflows.tables.series import Series
+
+_PERIOD = re.compile(
+    r"[-_ .]*((19|20)\d\d([-_.]?\d\d){0,2}|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov"
+    r"|dec)(uary|ruary|ch|il|e|y|ust|tember|ober|ember)?(?![a-z]))",
+    re.IGNORECASE,
+)
+
+
+def name_sensors(found: list[Series], report: Report) -> dict[str, list[Series]]:
+    """Group the series under their final column names."""
+    by_path: dict[str, list[Series]] = defaultdict(list)
+    for series in found:
+        by_path[series.path].append(series)
+    several = len(by_path) > 1
+    by_name: dict[str, list[Series]] = defaultdict(list)
+    for series in found:
+        by_name[folded(series.name) if several else series.name].append(series)
+    spans = {path: _span(members) for path, members in by_path.items()}
+
+    # Two files that differ in one shared column are of two places, even where others agree.
+    rivals = {
+        (first.path, second.path)
+        for members in by_name.values()
+        for first, second in itertools.combinations(members, 2)
+        if first.path != second.path
+        and _same_period(spans[first.path], spans[second.path])
+        and not _agree(first, second)
+    }
+    sensors: dict[str, list[Series]] = defaultdict(list)
+    renamed = []
+    for members in by_name.values():
+        name, paths = members[0].name, list(dict.fromkeys(series.path for series in members))
+        lone = all(len(by_path[path]) == 1 for path in paths)
+        # "Value" says nothing beside the other sensors of the same period.
+        vague = (
+            lone
+            and value_column([name])
+            and any(
+                _same_period(spans[paths[0]], span)
+                for path, span in spans.items()
+                if path not in paths
+            )
+        )
+        if not vague and not any(pair in rivals for pair in itertools.combinations(paths, 2)):
+            sensors[name] += members
+            continue
+        labels = _labels(paths, rivals)
+        for series in members:
+            label = labels[series.path] if lone else f"{labels[series.path]} {name}"
+            label += f" ({name})" if folded(label) in by_name and label != name else ""
+            sensors[label].append(series)
+            renamed.append(label)
+    if renamed:
+        report.note(f"columns are named after their files: {listed(dict.fromkeys(renamed))}")
+    return sensors
+
+
+def _span(members: list[Series]) -> tuple[float, float]:
+    """The period that a file covers, whatever a stray first or last row says."""
+    times = {id(series.times): series.times for series in members}
+    start, end = np.quantile(np.concatenate(list(times.values())), [0.02, 0.98], method="nearest")
+    return start, end
+
+
+def _same_period(first: tuple[float, float], second: tuple[float, float]) -> bool:
+    shared = min(first[1], second[1]) - max(first[0], second[0])
+    shorter = min(first[1] - first[0], second[1] - second[0])
+    return shared > 0.5 * shorter or first == second
+
+
+def _agree(first: Series, second: Series) -> bool:
+    """Whether two series are exports of one sensor: nearly always equal where both have a row."""
+    _, left, right = np.intersect1d(first.times, second.times, return_indices=True)
+    one, other = np.asarray(first.values)[left], np.asarray(second.values)[right]
+    known = (one == one) & (other == other)
+    if not known.any():
+        return len(left) > 0
+    return bool((one[known] == other[known]).mean() >= 0.9)
+
+
+def _labels(paths: list[str], rivals: set[tuple[str, str]]) -> dict[str, str]:
+    """The shortest names that keep rivals apart. `hall-2024-01` and `hall-2024-02` are `hall`."""
+    stems = {path: Path(path.removesuffix(".gz")).stem for path in paths}
+    folders = {path: Path(path).absolute().parent.name for path in paths}
+    for labels in (
+        {path: _PERIOD.sub("", stem).strip("-_ .") for path, stem in stems.items()},
+        folders if len(set(folders.values())) > 1 and len(set(stems.values())) < len(paths) else {},
+        stems,
+    ):
+        clash = any(labels.get(one, one) == labels.get(other, other) for one, other in rivals)
+        if labels and all(labels.values()) and not clash:
+            return labels
+    return {path: path for path in paths}

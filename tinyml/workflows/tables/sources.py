@@ -1,0 +1,72 @@
+"""From a path to UTF-8 delimited text, within the size limits."""
+
+import gzip
+import io
+import os
+import zlib
+from typing import NamedTuple
+
+import chardet
+
+from tinyml.workflows.tables.report import Report, quoted
+from tinyml.workflows.tables.workbooks import workbook_text
+
+FilePath = str | os.PathLike[str]
+
+MAX_BYTES = 2 * 2**30
+# Logs shrink 5 to 50 times. Deflate reaches 1,000 only on data made to exhaust memory.
+MAX_EXPANSION = 250
+SMALL_BYTES = 16 * 2**20
+
+# Left to choose among all that it knows, chardet takes a lone °C for Chinese.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
+
+
+class Source(NamedTuple):
+    text: bytes
+    description: str
+    is_workbook: bool
+
+
+def open_source(path: FilePath, encoding: str | None, sheet: str | None, report: Report) -> Source:
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # A pipe has no size, so reading stops at the limit too.
+        data = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)
+    if max(size, len(data)) > MAX_BYTES:
+        raise report.error(f"the file is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+    room = min(MAX_BYTES, max(SMALL_BYTES, MAX_EXPANSION * len(data)))
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzip(data, room, report)
+    if data.startswith(b"PK\x03\x04"):
+        text, name = workbook_text(data, sheet, room, report)
+        return Source(text, f"sheet {quoted(name)}", True)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise report.error("this is an old .xls or a locked workbook; save it as .xlsx or CSV")
+
+    encoding = encoding or chardet.detect(
+        data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1
+    ).get("encoding")
+    if encoding is None:
+        raise report.error("this is neither text nor an .xlsx workbook")
+    try:
+        decoded = data.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise report.error(f"{error}; name the file's encoding with --encoding") from None
+    # A logger that loses power leaves NULs. Files joined end to end keep each byte-order mark.
+    text = decoded.replace("\0", "").replace("\ufeff", "").encode()
+    return Source(text, "ascii" if data.isascii() else encoding.lower(), False)
+
+
+def _gunzip(data: bytes, room: int, report: Report) -> bytes:
+    pieces, size = [], 0
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while size <= room and (piece := file.read(2**22)):
+                pieces.append(piece)
+                size += len(piece)
+    except (OSError, EOFError, zlib.error) as error:
+        raise report.error(f"the gzip file is damaged: {error}") from None
+    if size > room:
+        raise report.error(f"the file unpacks to more than its limit of {room >> 20:,} MiB")
+    return b"".join(pieces)

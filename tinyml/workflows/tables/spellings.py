@@ -1,0 +1,97 @@
+"""What one cell can mean: nothing, an on/off state or a number."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+_ERRORS = "#VALUE! #DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #SPILL! #CALC! #ERROR! #WERT! #NV #ZAHL!"
+# Missing in any column.
+BLANKS = frozenset(
+    f"na n/a n.a. nan -nan null nat <na> \\n ? unknown unavailable undefined {_ERRORS}".casefold()
+    .split()
+) | {""}  # fmt: skip
+# Missing among numbers and states, but fair names for a category.
+GAPS = frozenset(
+    {"none", "nil", "missing", "no data", "nodata", "err", "error", ".", "*", "–", "—", "--.-"}
+    | {"-", "--", "---", "----", "inf", "-inf", "+inf", "infinity", "-infinity"}
+)
+
+_STATE_PAIRS = (
+    "on/off true/false yes/no open/closed opened/close occupied/unoccupied active/inactive "
+    "enabled/disabled running/stopped detected/clear home/not_home present/absent "
+    "ein/aus an/aus offen/geschlossen auf/zu ja/nein wahr/falsch oui/non ouvert/fermé vrai/faux "
+    "开/关 開/關 开启/关闭 打开/关闭 运行/停止 是/否 有人/无人"
+)
+STATES = {
+    word: value
+    for pair in _STATE_PAIRS.split()
+    for word, value in zip(pair.split("/"), (1.0, 0.0), strict=True)
+}
+
+UNIT = (
+    r"%\s?(?:rh)?|[°º]\s?[cfk]?|deg\s?[cf]?|[kmg]?(?:wh?|va|hz)|[km]?[va]|[hk]?pa|m?bar|psi|pp[mb]"
+    r"|lu?x|dba?|dbm|rpm|[cfk]|[ckm]?m|m/s|km/h|mph|l/(?:s|min|h)|m3(?:/h)?|w/m2|[μu]g/m3|cfm|gpm"
+    r"|k?g|m?s|min|h|rt|inhg"
+)
+_DECORATED = re.compile(
+    rf"(?P<before>[-+(]?)(?P<currency>[$€£¥]?)(?P<digits>[\d.,' ]*\d\.?(?:e[-+]?\d+)?)"
+    rf"(?P<after>[-)]?) ?(?P<unit>{UNIT}|[$€£¥])?",
+    re.ASCII,
+)
+_GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+)(?:[{1}]\d*)?(?:e[-+]?\d+)?"
+_WITH_POINT = re.compile(_GROUPED.format(",", "."))
+_WITH_COMMA = re.compile(_GROUPED.format(".", ","))
+_POINT_DIGITS = str.maketrans("", "", ",' ")
+_COMMA_DIGITS = str.maketrans(",", ".", ".' ")
+
+
+class Number(NamedTuple):
+    """A cell's value with a decimal point and with a decimal comma; NaN where it has none."""
+
+    point: float
+    comma: float
+    unit: str = ""
+
+
+NO_NUMBER = Number(math.nan, math.nan)
+
+
+def read_number(cell: str) -> Number:
+    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    match = len(text) < 64 and _DECORATED.fullmatch(re.sub("[−–]", "-", text).replace("’", "'"))
+    if not match:
+        return NO_NUMBER
+    before, currency, digits, after, unit = match.groups()
+    sign = {"": 1, "+": 1, "-": -1, "()": -1}.get(before + after)
+    if sign is None:
+        return NO_NUMBER
+    return Number(
+        sign * float(digits.translate(_POINT_DIGITS))
+        if _WITH_POINT.fullmatch(digits)
+        else math.nan,
+        sign * float(digits.translate(_COMMA_DIGITS))
+        if _WITH_COMMA.fullmatch(digits)
+        else math.nan,
+        currency or unit or "",
+    )
+
+
+def is_number(cell: str) -> bool:
+    point, comma, _ = read_number(cell)
+    return not (math.isnan(point) and math.isnan(comma))
+
+
+def is_missing(cell: str) -> bool:
+    word = cell.strip().casefold()
+    return word in BLANKS or word in GAPS or set(word) == {"#"}
+
+
+def decimal_shown(cells: list[str]) -> str | None:
+    """The decimal mark that most of `cells` can only have. `1.234` and `1,234` show neither."""
+    numbers = [read_number(cell) for cell in cells if "." in cell or "," in cell]
+    points = sum(math.isnan(n.comma) and not math.isnan(n.point) for n in numbers)
+    commas = sum(math.isnan(n.point) and not math.isnan(n.comma) for n in numbers)
+    if not points and not commas:
+        return None
+    return "," if commas > points else "."

@@ -1,0 +1,257 @@
+"""A column of written times as numbers, with the order of day and month settled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tinyml.workflows.tables.report import Report, quoted
+from tinyml.workflows.tables.stamp_grammar import Shape, shape_of
+
+# Times are microseconds since 1970, with NumPy's own value for "not a time".
+Micros = NDArray[np.int64]
+NO_TIME = np.iinfo(np.int64).min
+SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86400 * 10**6
+
+ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_FIRST_YEAR, _LAST_YEAR = 1700, 2200
+_MONTH_STARTS = (
+    np.arange(f"{_FIRST_YEAR}-01", f"{_LAST_YEAR + 1}-02", dtype="datetime64[M]")
+    .astype("datetime64[D]")
+    .astype(np.int64)
+)
+
+
+class AmbiguousDateError(ValueError):
+    """Every date of a column can be read in two ways."""
+
+
+@dataclass
+class Stamps:
+    wall: Micros  # the clock as written
+    offsets: Micros | None = None  # from UTC; NO_TIME in rows that give none
+    abbreviations: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # and their rows
+    twelve_hour: bool = False
+    order: str | None = None  # where the dates left a choice
+
+
+def spell(time: int | np.int64) -> str:
+    return str(pd.Timestamp(int(time), unit="us"))
+
+
+def parse_stamps(
+    cells: NDArray[np.bytes_],
+    clock: Micros | None,
+    order: str | None,
+    report: Report,
+    *,
+    dated: bool = False,
+) -> Stamps:
+    """Parse dates with their times or, unless `dated`, times of day alone.
+
+    `clock` is the time of day from another column. `order` is used if the dates leave it open,
+    or whatever they say if it starts with "!".
+    """
+    stamps = Stamps(np.full(len(cells), NO_TIME))
+    undecided = []
+    for rows, shape, fields in _by_shape(cells):
+        if shape.has_date != dated:
+            continue
+        time = _time_of_day(shape, fields) if clock is None else clock[rows]
+        stamps.twelve_hour |= shape.half is not None
+        if shape.sign:
+            if stamps.offsets is None:
+                stamps.offsets = np.full(len(cells), NO_TIME)
+            minutes = fields["zone_hour"] * 60 + fields.get("zone_minute", 0)
+            stamps.offsets[rows] = shape.sign * minutes.astype(np.int64) * MINUTE
+        elif shape.zone:
+            earlier = stamps.abbreviations.get(shape.zone, rows[:0])
+            stamps.abbreviations[shape.zone] = np.concatenate([earlier, rows])
+        if not shape.has_date:
+            stamps.wall[rows] = time
+            continue
+        a, b, c = fields["a"], fields.get("b", shape.month), fields["c"]
+        a_digits, c_digits = (shape.spans[part][1] - shape.spans[part][0] for part in "ac")
+        if a_digits == 4 or (shape.mark == "年"):
+            stamps.wall[rows] = _join(a, b, c, time)
+        elif shape.month:
+            stamps.wall[rows] = _join(c, b, a, time)
+        else:
+            undecided.append(_Undecided(rows, shape.mark, c_digits == 4, a, b, c, time))
+    if order and order.startswith("!"):
+        for group in undecided:
+            stamps.wall[group.rows] = group.read(order[1:])
+    elif undecided:
+        stamps.order = _settle_order(stamps.wall, undecided, cells, order, report)
+    return stamps
+
+
+def _by_shape(
+    cells: NDArray[np.bytes_],
+) -> Iterator[tuple[NDArray[np.intp], Shape, dict[str, NDArray[np.int32]]]]:
+    """For each shape that is a time: its rows, and each numeric field of those rows."""
+    width = -(-cells.dtype.itemsize // 8) * 8
+    text = np.ascontiguousarray(cells, f"S{width}").view(np.uint8).reshape(len(cells), width)
+    digits = text - np.uint8(ord("0"))
+    digits *= digits < 10
+    # Equal shapes get equal codes, eight bytes at a time.
+    codes, kinds = np.zeros(len(cells), np.intp), 1
+    for part in (text - digits).view(np.uint64).T:
+        if len(part) and (part != part[0]).any():
+            part_codes, distinct = pd.factorize(part)
+            codes, combined = pd.factorize(codes * len(distinct) + part_codes)
+            kinds = len(combined)
+    by_code = np.argsort(codes.astype(np.min_scalar_type(kinds)), kind="stable")
+    for rows in np.split(by_code, np.cumsum(np.bincount(codes))[:-1]):
+        shape = shape_of(cells[rows[0]].decode(errors="replace")) if len(rows) else None
+        if shape is None:
+            continue
+        block = digits if kinds == 1 else digits.take(rows, axis=0)
+        fields = {}
+        for name, (start, end) in shape.spans.items():
+            value = block[:, start].astype(np.int32)
+            for position in range(start + 1, start + 6 if name == "fraction" else end):
+                value *= 10
+                if position < end:
+                    value += block[:, position]
+            fields[name] = value
+        yield rows, shape, fields
+
+
+def _time_of_day(shape: Shape, fields: dict[str, NDArray[np.int32]]) -> Micros:
+    if not shape.has_clock:
+        return np.zeros(len(fields["a"]), np.int64)
+    hour, minute, second = fields["hour"], fields.get("minute", 0), fields.get("second", 0)
+    if shape.half is not None:
+        hour = np.where(hour <= 12, hour % 12 + shape.half, hour if shape.half else 99)
+    seconds = hour * 3600 + minute * 60 + second
+    time = seconds.astype(np.int64) * SECOND + fields.get("fraction", 0)
+    # Meters end a day at 24:00.
+    time[(seconds > 86400) | (minute > 59) | (second > 60)] = NO_TIME
+    return time
+
+
+def _join(year: Any, month: Any, day: Any, time: Micros) -> Micros:
+    """Microseconds since 1970, or NO_TIME where the calendar has no such day."""
+    year = np.where(year < 100, np.where(year < 69, year + 2000, year + 1900), year)
+    months = (year - _FIRST_YEAR) * 12 + (month - 1)
+    days = _MONTH_STARTS.take(months, mode="clip") + (day - 1)
+    # Outside the table both starts are clipped to the same day, so no date passes.
+    real = (days < _MONTH_STARTS.take(months + 1, mode="clip")) & (day >= 1)
+    real &= (month >= 1) & (month <= 12) & (time != NO_TIME)
+    return np.where(real, days * DAY + time, NO_TIME)
+
+
+def stamps_from_parts(parts: list[NDArray[np.float64]]) -> Stamps:
+    """From columns of year, month and day, and any of hour, minute and second."""
+    whole = np.isfinite(parts).all(axis=0) & (np.abs(parts) < 10000).all(axis=0)
+    year, month, day, *clock = (np.where(whole, part, 0) for part in parts)
+    time = np.zeros(len(year), np.int64)
+    for part, unit in zip(clock, (HOUR, MINUTE, SECOND), strict=False):
+        time += np.rint(part * unit).astype(np.int64)
+    time[(time < 0) | (time > DAY)] = NO_TIME
+    return Stamps(_join(year.astype(int), month.astype(int), day.astype(int), time))
+
+
+@dataclass
+class _Undecided:
+    """Rows of one shape whose date is three numbers that do not start with a full year."""
+
+    rows: NDArray[np.intp]
+    mark: str
+    ends_in_year: bool
+    a: Any
+    b: Any
+    c: Any
+    time: Micros
+
+    def read(self, order: str) -> Micros:
+        if order == "ymd" and self.ends_in_year:
+            return np.full(len(self.rows), NO_TIME)
+        parts = dict(zip(order, (self.a, self.b, self.c), strict=True))
+        return _join(parts["y"], parts["m"], parts["d"], self.time)
+
+
+def _settle_order(
+    wall: Micros,
+    groups: list[_Undecided],
+    cells: NDArray[np.bytes_],
+    fallback: str | None,
+    report: Report,
+) -> str | None:
+    """Fill the groups' rows of `wall` under the one order that the whole column supports."""
+    orders = ["dmy", "mdy"] if all(group.ends_in_year for group in groups) else list(ORDERS)
+    readings = {order: wall.copy() for order in orders}
+    for order, reading in readings.items():
+        for group in groups:
+            reading[group.rows] = group.read(order)
+    valid = {order: reading != NO_TIME for order, reading in readings.items()}
+    most = max(real.sum() for real in valid.values())
+    fitting = [order for order in orders if valid[order].sum() == most]
+    only_day, only_month = valid["dmy"] & ~valid["mdy"], valid["mdy"] & ~valid["dmy"]
+    if (
+        only_day.any()
+        and only_month.any()
+        and not (most and fitting == ["ymd"] and valid["ymd"][only_day | only_month].all())
+    ):
+        first, second = (quoted(cells[only.argmax()].decode()) for only in (only_day, only_month))
+        raise report.error(f"{first} has the day first but {second} the month; write them alike")
+    if not most:
+        return None
+
+    mark = max(groups, key=lambda group: len(group.rows)).mark
+    left, reason = _narrow(fitting, readings, mark)
+    differ = np.any([readings[order] != readings[left[0]] for order in left], axis=0)
+    if differ.any():
+        if fallback not in left:
+            row = int(differ.argmax())
+            raise _ambiguity(cells[row].decode(), {o: readings[o][row] for o in left}, report)
+        left, reason = [str(fallback)], ", which this column alone leaves open"
+    wall[:] = readings[left[0]]
+    if len(left) > 1:
+        return None
+    report.note(f"dates are {ORDERS[left[0]]}{reason}")
+    return left[0]
+
+
+def _narrow(orders: list[str], readings: dict[str, Micros], mark: str) -> tuple[list[str], str]:
+    """Of orders that all give real dates, those that make sense as a log, and why."""
+    if len(orders) == 1:
+        return orders, ""
+    steps = {o: np.diff(np.unique(readings[o][readings[o] != NO_TIME])) for o in orders}
+    spans = {order: int(steps[order].sum()) for order in orders}
+    # A wrong order turns each midnight into a leap of a month or a year.
+    leaps = {order: int((steps[order] > 20 * DAY).sum()) for order in orders}
+    smooth = [order for order in orders if leaps[order] == min(leaps.values())]
+    if len(smooth) == 1:
+        own = steps[smooth[0]]
+        # Daily rows from 01/01 to 01/12 could as well be monthly ones.
+        if np.median(own) < DAY and 2 * spans[smooth[0]] < min(
+            spans[order] for order in orders if order != smooth[0]
+        ):
+            return smooth, ", the only order in which the days follow one another"
+    if "ymd" in orders:
+        year_last = [order for order in orders if order != "ymd"]
+        tightest = min(spans[order] for order in year_last)
+        if 10 * spans["ymd"] < tightest:
+            return ["ymd"], ", the only order in which the dates lie close together"
+        if mark != "-" or 10 * tightest < spans["ymd"]:
+            orders = year_last
+    if mark == "." and "dmy" in orders:
+        return ["dmy"], ", as dates with dots are"
+    return orders, ""
+
+
+def _ambiguity(cell: str, readings: dict[str, np.int64], report: Report) -> AmbiguousDateError:
+    shape = shape_of(cell)
+    assert shape is not None
+    year = "%Y" if shape.spans["c"][1] - shape.spans["c"][0] == 4 else "%y"
+    choices = []
+    for order, time in readings.items():
+        date = shape.mark.join({"d": "%d", "m": "%m", "y": year}[part] for part in order)
+        moment = pd.Timestamp(int(time), unit="us")
+        choices.append(f"{moment.day} {moment:%B %Y (%Y-%m-%d)} with --time-format {date}")
+    return AmbiguousDateError(f"{report.source}{quoted(cell)} could be {', or '.join(choices)}")

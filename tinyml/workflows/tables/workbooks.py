@@ -1,0 +1,87 @@
+"""A sheet of an .xlsx workbook as delimited text, so that both are read by the same rules."""
+
+import csv
+import datetime
+import io
+import re
+import zipfile
+import zlib
+from typing import Any
+
+from tinyml.runtime.extras import needs
+from tinyml.workflows.tables.names import match_column
+from tinyml.workflows.tables.report import Report, listed, quoted
+
+MAX_SHEET_CELLS = 50_000_000
+_CELL_COLUMN = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)\d""")
+_CELL_ROW = re.compile(rb"""r\s*=\s*["'][A-Za-z]*(\d+)""")
+
+
+def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) -> tuple[bytes, str]:
+    """The sheet named `wanted`, or else the largest visible one, and its name."""
+    with needs("tables"):
+        import python_calamine as calamine
+
+    try:
+        _check_size(data, room, report)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = [
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            and (wanted or sheet.visible == calamine.SheetVisibleEnum.Visible)
+        ]
+        choices = [match_column(wanted, names)] if wanted else list(names)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in choices if name)
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width, default=None)
+        if sheet is None:
+            raise report.error(f"no sheet is named {quoted(wanted)}; there are {listed(names)}")
+        rows = sheet.to_python(skip_empty_area=False)
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise report.error(f"this is not a readable .xlsx workbook: {error}") from None
+    if not wanted and len(names) > 1:
+        others = listed(name for name in names if name != sheet.name)
+        report.caution(f"read the largest sheet and not {others}; --sheet chooses another")
+
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for row in rows:
+        writer.writerow(map(_cell_text, row))
+        # Every cell may point to the same long string.
+        if text.tell() > room:
+            raise report.error(f"the sheet's text is over its limit of {room >> 20:,} MiB")
+    return text.getvalue().encode(), sheet.name
+
+
+def _cell_text(cell: Any) -> str:
+    kind = type(cell)
+    if kind is float:
+        return f"{cell:.15g}"  # The digits that a spreadsheet shows.
+    if kind is datetime.timedelta:
+        return str(cell) if cell.days == 0 else repr(cell.total_seconds() / 86400)
+    return str(cell)
+
+
+def _check_size(data: bytes, room: int, report: Report) -> None:
+    """The reader allocates a sheet's whole rectangle, however few of its cells are filled."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise report.error("this is a zip archive but no .xlsx workbook; unpack it first")
+        if sum(part.file_size for part in archive.infolist()) > room:
+            raise report.error(f"the workbook unpacks to more than its limit of {room >> 20:,} MiB")
+        for part in archive.infolist():
+            xml = archive.read(part)
+            if b"sheetData" not in xml:
+                continue
+            columns = {letters.upper() for letters in set(_CELL_COLUMN.findall(xml))}
+            width = max(map(_column_number, columns), default=1)
+            height = max((float(row) for row in set(_CELL_ROW.findall(xml))), default=1)
+            if width * height > MAX_SHEET_CELLS:
+                raise report.error(
+                    f"a sheet spans {height:,.0f} rows by {width:,} columns, over the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters[:8])))
