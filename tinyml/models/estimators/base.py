@@ -1,0 +1,123 @@
+"""scikit-learn's estimator protocol. Only scikit-learn's own call for tags imports it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tinyml.models.estimators.exceptions import NotFittedError, compatible
+from tinyml.models.estimators.targets import Labels, as_labels, as_sample_weight
+from tinyml.runtime.arrays import as_floats, require_finite
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class Estimator:
+    """A subclass's `__init__` stores each argument under its own name, and does nothing else.
+
+    `fit` checks them, and sets `n_features_in_` with the rest of the fitted state.
+    """
+
+    n_features_in_: int
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        from inspect import signature
+
+        return {name: each.default for name, each in signature(cls).parameters.items()}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, by name."""
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of the constructor's arguments. They take effect at the next `fit`."""
+        known = self._defaults()
+        if unknown := [name for name in params if name not in known]:
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {unknown[0]!r}; it has {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, default in self._defaults().items()
+            if repr(getattr(self, name)) != repr(default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True))
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            message = f"this {type(self).__name__} is not fitted yet: call fit first"
+            raise compatible(NotFittedError)(message)
+
+    def _require_width(self, found: int, expected: int) -> None:
+        if found != expected:
+            raise ValueError(
+                f"X has {found} features, but {type(self).__name__} is expecting {expected} "
+                "features as input"
+            )
+
+
+class Classifier(Estimator):
+    classes_: Labels
+
+    if TYPE_CHECKING:
+
+        def predict(self, X: Any) -> Labels: ...
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
+    ) -> float:
+        """The share of rows that `predict(X, **options)` gets right."""
+        predicted = self.predict(X, **options)
+        right = predicted == as_labels(y, len(predicted))
+        return float(np.average(right, weights=as_sample_weight(sample_weight, len(right))))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
+
+
+class Regressor(Estimator):
+    if TYPE_CHECKING:
+
+        def predict(self, X: Any) -> Any: ...
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
+    ) -> float:
+        """R² of `predict(X, **options)`, averaged over the outputs."""
+        predicted, truth = self.predict(X, **options), as_floats(y, "y")
+        require_finite(truth, "y")
+        if truth.shape[:1] != predicted.shape[:1] or truth.size != predicted.size:
+            raise ValueError(f"y has shape {truth.shape}, but predictions have {predicted.shape}")
+        truth = truth.reshape(len(truth), -1).astype(np.float64)
+        weights = as_sample_weight(sample_weight, len(truth))
+        error = np.average((truth - predicted.reshape(truth.shape)) ** 2, 0, weights)
+        spread = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
+        # A constant output scores 1 if it is predicted exactly, and 0 if not.
+        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+        return float(1 - unexplained.mean())
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
