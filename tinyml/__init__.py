@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Each name loads on first use, so a gateway pays only for what it calls.
 _HOMES = {
+    "GRU": "models.layers.recurrent",
+    "LSTM": "models.layers.recurrent",
     "get_num_threads": "runtime.threads",
     "read_log": "workflows.tables.log",
     "read_table": "workflows.tables.table",
@@ -17,6 +19,8 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tinyml.models.layers.recurrent import GRU as GRU
+    from tinyml.models.layers.recurrent import LSTM as LSTM
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads

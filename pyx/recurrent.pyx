@@ -1,0 +1,27 @@
+"""Recurrent networks: running, streaming and training.
+
+A block of a few batch rows goes through every time step and layer before the next block starts,
+so its state stays in cache and threads share nothing. Vectors run along the hidden units.
+"""
+
+cimport cython
+cimport simd
+from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy, memset
+from libcpp.atomic cimport atomic
+from simd cimport (
+    Ratio, Vec, all_finite, copy_row, lanes, load, multiply, packed, row_major, splat, store,
+    strided, value,
+)
+
+import numpy as np
+
+include "buffers.pxi"
+
+include "recurrent/weights.pxi"
+include "recurrent/blocks.pxi"
+include "recurrent/cells.pxi"
+include "recurrent/forward.pxi"
+include "recurrent/backward.pxi"
+include "recurrent/passes.pxi"
+include "recurrent/stream.pxi"

@@ -1,0 +1,255 @@
+"""LSTM and GRU layers, with PyTorch's equations, names and shapes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from tinyml._native import recurrent as native
+from tinyml.models.layers import state_dicts
+from tinyml.models.layers.batches import Batch, pack_state, unpack_state
+from tinyml.models.layers.stream import Stream
+from tinyml.runtime.arrays import Floats, float_type, whole_number
+from tinyml.runtime.threads import run_parts, threads_for
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from numpy.typing import ArrayLike, DTypeLike
+
+# A thousand times the size that tinyml is made for, and half a gigabyte in float64.
+MOST_WEIGHTS = 2**26
+
+State = TypeVar("State")
+
+
+class Variant(NamedTuple):
+    """Equations that imported layers may have. The defaults are PyTorch's."""
+
+    reset_before: bool = False  # A GRU's reset gate applies before the recurrent product.
+    gate_slope: float = 0.0  # Gates are clip(slope·x + 0.5, 0, 1), unless this is 0.
+    activation: str = "tanh"  # Or "relu" or "linear", for the candidate and an LSTM's output.
+
+
+PYTORCH = Variant()
+
+
+class Gradients(NamedTuple):
+    weights: dict[str, Floats]  # Under the names of `state_dict`.
+    x: Floats
+    state: Any
+
+
+class Recurrent(Generic[State]):
+    """What LSTM and GRU share. A layer's weights never change, so threads may share it."""
+
+    _gates: ClassVar[int]
+    _state_parts: ClassVar[int]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        *,
+        bidirectional: bool = False,
+        batch_first: bool = False,
+        dtype: DTypeLike = "float64",
+        random_state: int | np.random.Generator | None = None,
+    ) -> None:
+        self._allocate(input_size, hidden_size, num_layers, bidirectional, dtype, PYTORCH)
+        self.batch_first = bool(batch_first)
+        rng, bound = np.random.default_rng(random_state), self.hidden_size**-0.5
+        for tensor in self._tensors().values():
+            tensor[...] = rng.uniform(-bound, bound, tensor.shape)
+        self._stack.pack()
+
+    def _allocate(
+        self, inputs: int, hidden: int, layers: int, two_way: bool, dtype: DTypeLike, kind: Variant
+    ) -> None:
+        self.input_size = inputs = whole_number(inputs, "input_size")
+        self.hidden_size = hidden = whole_number(hidden, "hidden_size")
+        self.num_layers = layers = whole_number(layers, "num_layers")
+        self.bidirectional = bool(two_way)
+        self.dtype = float_type(dtype)
+        self.variant = kind
+        directions = 1 + self.bidirectional
+        self.output_size = directions * hidden
+        rows = inputs + (layers - 1) * self.output_size + layers * (hidden + 2)
+        # Rows are padded, so a layer of one unit weighs as much as a wider one.
+        self._size = directions * rows * max(self._gates * hidden, 32)
+        if self._size > MOST_WEIGHTS:
+            raise ValueError(
+                f"the layer needs {self._size:,} weights; the limit is {MOST_WEIGHTS:,}"
+            )
+        self._state_rows = self._state_parts * layers * directions
+        gru = self._state_parts == 1
+        self._stack = native.Stack(gru, inputs, hidden, layers, two_way, self.dtype, *kind)
+
+    def _tensors(self, matrix: Floats | None = None) -> dict[str, Floats]:
+        """Views of the weights, or of a matrix laid out like them, under PyTorch's names."""
+        parts = self._stack.split(self._stack.parameters if matrix is None else matrix)
+        names = state_dicts.names(self.num_layers, self.bidirectional)
+        return dict(zip(names, (tensor for part in parts for tensor in part), strict=True))
+
+    @classmethod
+    def from_state_dict(
+        cls,
+        weights: Mapping[str, Any],
+        *,
+        prefix: str = "",
+        batch_first: bool = False,
+        dtype: DTypeLike | None = None,
+        variant: Variant = PYTORCH,
+    ) -> Self:
+        """A layer from arrays or tensors under PyTorch's names, which give its sizes and dtype.
+
+        Only names that start with `prefix` are read, and every one of those must be used.
+        """
+        found = state_dicts.read(weights, prefix, cls._gates)
+        layer = cls.__new__(cls)
+        layer._allocate(*found.sizes, found.dtype if dtype is None else dtype, variant)
+        layer.batch_first = bool(batch_first)
+        state_dicts.copy_into(layer._tensors(), found.tensors, prefix)
+        layer._stack.pack()
+        return layer
+
+    def state_dict(self) -> dict[str, Floats]:
+        """Copies of the weights, with PyTorch's names and shapes."""
+        self._require_pytorch_equations("a state_dict")
+        return {name: tensor.copy() for name, tensor in self._tensors().items()}
+
+    def _require_pytorch_equations(self, wanted: str) -> None:
+        usual = PYTORCH._asdict()
+        if odd := [f"{k}={v!r}" for k, v in self.variant._asdict().items() if v != usual[k]]:
+            raise ValueError(
+                f"only a layer that PyTorch can express has {wanted}; this has {', '.join(odd)}"
+            )
+
+    def __call__(
+        self, x: ArrayLike, state: State | None = None, lengths: ArrayLike | None = None
+    ) -> tuple[Floats, State]:
+        """The output at every step, and the final state.
+
+        `x` is (T, B, D), (B, T, D) with `batch_first`, or (T, D) for one sequence. Past a row's
+        length its input is ignored and its output is zero.
+        """
+        batch = Batch(x, lengths, self.input_size, self.dtype, self.batch_first)
+        y = np.empty((*batch.given.shape[:-1], self.output_size), self.dtype)
+        last = self._run(batch, self._packed(state, batch, "state"), batch.by_step(y))
+        return y, unpack_state(last, self._state_parts, batch.batched)
+
+    def _run(self, batch: Batch, first: Floats | None, y: Floats | None) -> Floats:
+        """Fill `y`, (T, B, ·), if it is wanted, and return the last state, packed."""
+        last = np.empty((self._state_rows, batch.rows, self.hidden_size), self.dtype)
+        threads = threads_for(batch.total_steps * self._size, batch.rows)
+        arrays = batch.x, batch.order, batch.lengths, first, y, last
+        self._finish(native.Forward(self._stack, *arrays, threads), threads, batch)
+        return last
+
+    @staticmethod
+    def _finish(job: native.Pass, threads: int, batch: Batch) -> None:
+        try:
+            job.run() if threads == 1 else run_parts(job.run, threads)
+        except native.NotFinite:
+            raise batch.not_finite_error() from None
+
+    def _packed(self, state: State | None, batch: Batch, name: str) -> Floats | None:
+        if state is None:
+            return None
+        shape = self._state_rows, batch.rows, self.hidden_size
+        return pack_state(state, name, self._state_parts, shape, batch.batched, self.dtype)
+
+    def gradients(
+        self,
+        x: ArrayLike,
+        grad_output: ArrayLike | None,
+        grad_state: State | None = None,
+        *,
+        state: State | None = None,
+        lengths: ArrayLike | None = None,
+    ) -> Gradients:
+        """Backpropagation through `self(x, state, lengths)`.
+
+        Given a loss's gradients for the output and the final state (None is zero), returns its
+        gradients for the weights, `x` and `state`.
+        """
+        self._require_pytorch_equations("gradients")
+        batch = Batch(x, lengths, self.input_size, self.dtype, self.batch_first)
+        d_y = None if grad_output is None else batch.alike(grad_output, self.output_size)
+        d_x = np.zeros(batch.given.shape, self.dtype)
+        d_first = np.empty((self._state_rows, batch.rows, self.hidden_size), self.dtype)
+        job = native.Backward(
+            self._stack,
+            batch.x,
+            batch.order,
+            batch.lengths,
+            self._packed(state, batch, "state"),
+            d_y,
+            self._packed(grad_state, batch, "grad_state"),
+            batch.by_step(d_x),
+            d_first,
+        )
+        self._finish(job, threads_for(3 * batch.total_steps * self._size, job.pieces), batch)
+        total = job.partial_sums.sum(axis=0)
+        if not np.isfinite(total).all():
+            raise ValueError(f"the gradients overflow {self.dtype}")
+        weights = {name: tensor.copy() for name, tensor in self._tensors(total).items()}
+        return Gradients(weights, d_x, unpack_state(d_first, self._state_parts, batch.batched))
+
+    def stream(self, batch_size: int | None = None) -> Stream:
+        """An object that takes readings one step at a time, for one sequence or `batch_size`."""
+        if self.bidirectional:
+            raise ValueError("a bidirectional layer needs the whole sequence, so it cannot stream")
+        return Stream(self, batch_size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._tensors(), self.batch_first, self.variant)
+
+    def __repr__(self) -> str:
+        options = [f"{self.input_size}, {self.hidden_size}"]
+        options += [f"num_layers={self.num_layers}"] * (self.num_layers > 1)
+        options += [f"{name}=True" for name in ("bidirectional", "batch_first") if vars(self)[name]]
+        options += [f"dtype='{self.dtype}'"] + [f"variant={self.variant}"] * (
+            self.variant != PYTORCH
+        )
+        return f"{type(self).__name__}({', '.join(options)})"
+
+
+def _restore(
+    kind: type[Recurrent[Any]], weights: dict[str, Floats], batch_first: bool, variant: Variant
+) -> Recurrent[Any]:
+    return kind.from_state_dict(weights, batch_first=batch_first, variant=variant)
+
+
+class LSTM(Recurrent[tuple[Floats, Floats]]):
+    """Long short-term memory: `y, (h, c) = lstm(x, state=None, lengths=None)`.
+
+    h and c are (layers·directions, B, H), or (layers·directions, H) for one sequence.
+    """
+
+    _gates, _state_parts = 4, 2
+
+    @classmethod
+    def from_gates(
+        cls,
+        *,
+        input: Sequence[ArrayLike],
+        forget: Sequence[ArrayLike],
+        output: Sequence[ArrayLike],
+        candidate: Sequence[ArrayLike],
+        dtype: DTypeLike = "float64",
+    ) -> Self:
+        """One layer from each gate's (Wx, Wh, b), where the gate's input is x·Wx + h·Wh + b."""
+        gates = {"input": input, "forget": forget, "candidate": candidate, "output": output}
+        return cls.from_state_dict(state_dicts.from_gates(gates), dtype=dtype)
+
+
+class GRU(Recurrent[Floats]):
+    """Gated recurrent unit: `y, h = gru(x, state=None, lengths=None)`.
+
+    h is (layers·directions, B, H), or (layers·directions, H) for one sequence.
+    """
+
+    _gates, _state_parts = 3, 1

@@ -1,0 +1,58 @@
+"""A layer's state, carried from one reading to the next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinyml._native import recurrent as native
+from tinyml.models.layers.batches import pack_state, unpack_state
+from tinyml.runtime.arrays import Floats, as_floats, require_finite, whole_number
+
+if TYPE_CHECKING:
+    from tinyml.models.layers.recurrent import Recurrent
+
+
+class Stream(native.Stepper):
+    """Made by a layer's `stream()`. `step(x)` takes one reading and gives the layer's output."""
+
+    def __init__(self, layer: Recurrent[Any], batch_size: int | None = None) -> None:
+        self.layer, self.batch_size = layer, batch_size
+        self._batched = batch_size is not None
+        rows = 1 if batch_size is None else whole_number(batch_size, "batch_size")
+        self._state_shape = layer._state_rows, rows, layer.hidden_size
+        self._reading_shape = (rows, layer.input_size)[not self._batched :]
+        super().__init__(layer._stack, rows, self._batched)
+
+    @property
+    def state(self) -> Any:
+        """A copy of the state, in the layer's own form. Assign one to continue from it."""
+        return unpack_state(self._read_state(), self.layer._state_parts, self._batched)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        parts, dtype = self.layer._state_parts, self.layer.dtype
+        self._write_state(
+            pack_state(state, "state", parts, self._state_shape, self._batched, dtype)
+        )
+
+    def reset(self) -> None:
+        """Go back to the zero state."""
+        self._write_state(np.zeros(self._state_shape, self.layer.dtype))
+
+    def _reading(self, x: Any) -> Floats:
+        reading = as_floats(x, "x", self.layer.dtype)
+        if reading.shape != self._reading_shape:
+            raise ValueError(f"x must have shape {self._reading_shape}, got {reading.shape}")
+        return np.ascontiguousarray(reading)
+
+    def _refuse(self, reading: Floats) -> None:
+        try:
+            require_finite(reading, "x")
+            raise ValueError("x is so large that the layer's sums overflow")
+        except ValueError as error:
+            raise ValueError(f"{error}; the state is unchanged") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, (self.layer, self.batch_size), (None, {"state": self.state})
