@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import tinyml
-from tinyml.cli.main import main
+from tinyml.cli.main import run_command
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -48,7 +48,7 @@ def cli(capsys, monkeypatch):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
         capsys.readouterr()
         try:
-            status = main([str(argument) for argument in arguments])
+            status = run_command([str(argument) for argument in arguments])
         except SystemExit as stop:  # --help and --version
             status = stop.code
         return Outcome(status, *capsys.readouterr())

@@ -14,6 +14,7 @@ _HOMES = {
     "read_table": "workflows.tables.table",
     "set_num_threads": "runtime.threads",
     "show_config": "runtime.config",
+    "solve_lstm": "workflows.problems.lstm",
 }
 
 __all__ = list(_HOMES)
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
+    from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
     from tinyml.workflows.tables.log import read_log as read_log
     from tinyml.workflows.tables.table import read_table as read_table
 else:

@@ -5,17 +5,20 @@ imported, and it imports its workflow inside `run`, so `--help` needs neither Nu
 """
 
 import argparse
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tinyml import __version__
 from tinyml.runtime.extras import MissingExtraError
 
 COMMANDS = {
+    "lstm": "run an LSTM layer over a file of numbers",
     "info": "show the version, instruction set and thread limit",
 }
 
@@ -25,17 +28,37 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Asking for the terminal's width would import shutil and three compressors on every run.
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=80), **options)
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message} (see '{self.prog} --help')")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main() -> int:
+    """The entry point: settings that only a process of our own may make, around the command."""
+    # Idle BLAS threads would spin for their first 100 ms, on the cores that the command needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Under PYTHONUNBUFFERED, the part of a write that a filling disk refuses is lost in silence.
+    if getattr(sys.stdout, "write_through", False):
+        sys.stdout = open(  # noqa: SIM115
+            sys.stdout.fileno(), "w", -1, sys.stdout.encoding, sys.stdout.errors, closefd=False
+        )
+    # Searching NumPy's modules for garbage, on import and on exit, is a tenth of a short run.
+    gc.set_threshold(100_000)
+    status = run_command(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def run_command(argv: Sequence[str]) -> int:
     """Run the command that `argv` names, and return the exit status."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             try:
-                _run(sys.argv[1:] if argv is None else argv)
+                _dispatch(argv)
             finally:
                 _flush_output()
     except KeyboardInterrupt:
@@ -48,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(argv: Sequence[str]) -> None:
+def _dispatch(argv: Sequence[str]) -> None:
     if sys.stdout is None:
         raise OSError("standard output is closed")
     parser = _Parser(prog="tinyml", description="Small recurrent networks and softmax regression.")
