@@ -10,6 +10,7 @@ _HOMES = {
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
     "get_num_threads": "runtime.threads",
+    "load": "workflows.loading",
     "read_log": "workflows.tables.log",
     "read_table": "workflows.tables.table",
     "set_num_threads": "runtime.threads",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
+    from tinyml.workflows.loading import load as load
     from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
     from tinyml.workflows.tables.log import read_log as read_log
     from tinyml.workflows.tables.table import read_table as read_table

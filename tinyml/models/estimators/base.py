@@ -9,12 +9,13 @@ import numpy as np
 from tinyml.models.estimators.exceptions import NotFittedError, compatible
 from tinyml.models.estimators.targets import Labels, as_labels, as_sample_weight
 from tinyml.runtime.arrays import as_floats, require_finite
+from tinyml.runtime.model_file.fields import Fields, Savable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-class Estimator:
+class Estimator(Savable):
     """A subclass's `__init__` stores each argument under its own name, and does nothing else.
 
     `fit` checks them, and sets `n_features_in_` with the rest of the fitted state.
@@ -57,6 +58,33 @@ class Estimator:
         from sklearn.utils import Tags, TargetTags
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=True))
+
+    def _to_fields(self) -> dict[str, Any]:
+        """What every estimator saves. A subclass adds what it has learnt."""
+        self._require_fitted()
+        parameters = self.get_params()
+        if not hasattr(parameters.get("random_state", 0), "__index__"):
+            parameters["random_state"] = None  # A generator is the caller's, not the model's.
+        return {
+            "parameters": parameters,
+            "feature_count": self.n_features_in_,
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        model = cls().set_params(**fields.take("parameters", dict))
+        model.n_features_in_ = count = fields.take("feature_count", int)
+        if (names := fields.take("feature_names", np.ndarray | None)) is not None:
+            if names.shape != (count,):
+                raise ValueError(f"there are {names.size} names for {count} features")
+            vars(model)["feature_names_in_"] = names
+        return model
+
+    def _summary(self) -> dict[str, object]:
+        names = getattr(self, "feature_names_in_", None)
+        lines = {"model": self, "inputs": self.n_features_in_ if names is None else list(names)}
+        return lines | ({"classes": list(self.classes_)} if hasattr(self, "classes_") else {})
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

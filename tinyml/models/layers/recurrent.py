@@ -11,6 +11,7 @@ from tinyml.models.layers import state_dicts
 from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.stream import Stream
 from tinyml.runtime.arrays import Floats, float_type, whole_number
+from tinyml.runtime.model_file.fields import Fields, Savable
 from tinyml.runtime.threads import run_parts, threads_for
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Gradients(NamedTuple):
     state: Any
 
 
-class Recurrent(Generic[State]):
+class Recurrent(Savable, Generic[State]):
     """What LSTM and GRU share. A layer's weights never change, so threads may share it."""
 
     _gates: ClassVar[int]
@@ -204,6 +205,25 @@ class Recurrent(Generic[State]):
             raise ValueError("a bidirectional layer needs the whole sequence, so it cannot stream")
         return Stream(self, batch_size)
 
+    def _to_fields(self) -> dict[str, Any]:
+        return {
+            "weights": self._tensors(),
+            "batch_first": self.batch_first,
+            "reset_before": bool(self.variant.reset_before),
+            "hard_sigmoid_slope": self.variant.gate_slope or None,
+            "activation": self.variant.activation,
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        variant = Variant(
+            fields.take("reset_before", bool),
+            fields.take("hard_sigmoid_slope", int | float | None) or 0.0,
+            fields.take("activation", str),
+        )
+        weights, batch_first = fields.take("weights", dict), fields.take("batch_first", bool)
+        return cls.from_state_dict(weights, batch_first=batch_first, variant=variant)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self._tensors(), self.batch_first, self.variant)
 
@@ -229,7 +249,7 @@ class LSTM(Recurrent[tuple[Floats, Floats]]):
     h and c are (layers·directions, B, H), or (layers·directions, H) for one sequence.
     """
 
-    _gates, _state_parts = 4, 2
+    _kind, _gates, _state_parts = "LSTM", 4, 2
 
     @classmethod
     def from_gates(
@@ -252,4 +272,4 @@ class GRU(Recurrent[Floats]):
     h is (layers·directions, B, H), or (layers·directions, H) for one sequence.
     """
 
-    _gates, _state_parts = 3, 1
+    _kind, _gates, _state_parts = "GRU", 3, 1
