@@ -59,6 +59,17 @@ cdef extern from "matmul.hpp" namespace "tinyml" nogil:
         bint backwards)
 
 
+cdef extern from "dots.hpp" namespace "tinyml" nogil:
+    void add_dots[Total, T](
+        Total* out, Py_ssize_t out_stride, Panels[T] a, Panels[T] b,
+        Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t length, double factor)
+
+
+cdef extern from "convert.hpp" namespace "tinyml" nogil:
+    Vec[T] gather[T, From](const T* like, const From* source, Py_ssize_t stride)
+    void store_as[To, T](To* target, Vec[T] x)
+
+
 cdef extern from "rows.hpp" namespace "tinyml" nogil:
     void copy_row[T](T* target, const T* source, Py_ssize_t count)
     bint all_finite[T](const T* values, Py_ssize_t count)

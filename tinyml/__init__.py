@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
+    "SoftmaxRegression": "models.estimators.softmax.estimator",
     "get_num_threads": "runtime.threads",
     "load": "workflows.loading",
     "read_log": "workflows.tables.log",
@@ -21,6 +22,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tinyml.models.estimators.softmax.estimator import SoftmaxRegression as SoftmaxRegression
     from tinyml.models.layers.recurrent import GRU as GRU
     from tinyml.models.layers.recurrent import LSTM as LSTM
     from tinyml.runtime.config import show_config as show_config

@@ -1,4 +1,4 @@
-"""X as a matrix of numbers, and the names of a DataFrame's columns."""
+"""The names of a DataFrame's columns, kept at `fit` and checked at prediction."""
 
 from __future__ import annotations
 
@@ -7,50 +7,6 @@ from typing import Any
 import numpy as np
 
 from tinyml.models.estimators.targets import Labels
-from tinyml.runtime.arrays import Floats, as_floats
-
-
-def as_matrix(X: Any) -> Floats:
-    """`X` as rows by features, in float32 if it is so and else in float64. NaN is not sought."""
-    if type(X) is not np.ndarray:
-        if hasattr(X, "toarray"):
-            raise TypeError("sparse input is not supported: pass X.toarray()")
-        if hasattr(X, "iloc") and X.ndim == 2:
-            X = _frame_values(X)
-    if getattr(getattr(X, "dtype", None), "kind", "") == "c":
-        raise ValueError("Complex data not supported: X must hold real numbers")
-    matrix = as_floats(X, "X")
-    if matrix.ndim != 2:
-        raise ValueError(
-            f"X must be rows by features, but has shape {matrix.shape}. Reshape your data: "
-            "X.reshape(1, -1) is one row and X.reshape(-1, 1) one feature"
-        )
-    if matrix.shape[1] == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
-        )
-    return matrix
-
-
-def _frame_values(frame: Any) -> Any:
-    """Left to NumPy, a frame of mixed types would become Python objects first."""
-    dtypes = frame.dtypes.tolist()
-    if all(dtype == np.float32 for dtype in set(dtypes)):
-        return frame.to_numpy()
-    for place, dtype in enumerate(dtypes):
-        if dtype.kind not in "biuf" and not _holds_numbers(frame.iloc[:, place]):
-            raise ValueError(f"column {frame.columns[place]!r} of X holds {dtype}, not numbers")
-    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes):
-        return frame.to_numpy(np.float64)
-    return frame.astype(np.float64).to_numpy()
-
-
-def _holds_numbers(column: Any) -> bool:
-    try:
-        column.astype(np.float64)
-    except (TypeError, ValueError):
-        return False
-    return bool(column.dtype.kind == "O")
 
 
 def feature_names(X: Any) -> Labels | None:

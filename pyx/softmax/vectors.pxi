@@ -1,0 +1,37 @@
+# The arithmetic of the solvers, on float64 vectors of any length.
+
+cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i = 0, n = lanes(a)
+    cdef Vec[double] even = splat(0.0), odd = even
+    while i + 2 * n <= count:
+        even = load(a + i) * load(b + i) + even
+        odd = load(a + i + n) * load(b + i + n) + odd
+        i += 2 * n
+    cdef double total = simd.lane_sum(even + odd)
+    while i < count:
+        total += a[i] * b[i]
+        i += 1
+    return total
+
+
+cdef void set_sum(
+    double* to, const double* a, double factor, const double* b, Py_ssize_t count
+) noexcept nogil:
+    """to = a + factor·b"""
+    cdef Py_ssize_t i
+    for i in range(count):
+        to[i] = a[i] + factor * b[i]
+
+
+cdef inline void add_scaled(
+    double* to, double factor, const double* b, Py_ssize_t count
+) noexcept nogil:
+    set_sum(to, to, factor, b, count)
+
+
+cdef inline void set_scaled(
+    double* to, double factor, const double* b, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        to[i] = factor * b[i]

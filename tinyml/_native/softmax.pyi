@@ -1,0 +1,83 @@
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinyml.runtime.arrays import Floats
+
+_Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+_Spread: TypeAlias = Callable[[Callable[[int], object], int, float], None]
+
+class Outcome(IntEnum):
+    CONVERGED = 0
+    OUT_OF_STEPS = 1
+    STALLED = 2
+    BELOW_FLOOR = 3
+
+class Output(IntEnum):
+    SCORES = 0
+    PROBABILITIES = 1
+    LOG_PROBABILITIES = 2
+    BEST = 3
+
+class Columns:
+    rows: int
+    features: int
+    single: bool
+    def __init__(self, source: _Array | list[_Array]) -> None: ...
+
+class Design:
+    rows: int
+    features: int
+    single: bool
+    def __init__(self, source: Columns, weights: Floats | None, spread: _Spread) -> None: ...
+    def moments(self, origin: Floats) -> Floats: ...
+    def fill(self, centre: Floats, scale: Floats) -> None: ...
+
+class Objective:
+    design: Design
+    classes: int
+    columns: int
+    rows: int
+    passes: int
+    intercept: bool
+    work: float
+    noise: float
+    penalty: Floats
+    def __init__(
+        self,
+        design: Design,
+        labels: _Array,
+        weights: Floats | None,
+        classes: int,
+        penalty: Floats,
+        intercept: bool,
+        every: int = 1,
+    ) -> None: ...
+    def __call__(self, point: Floats) -> tuple[float, Floats]: ...
+
+class Preconditioner:
+    work: float
+    def refresh(self, objective: Objective) -> None: ...
+    def solve(self, gradient: Floats, out: Floats) -> None: ...
+
+class FullHessian(Preconditioner):
+    terms: float
+    def __init__(self, classes: int, columns: int) -> None: ...
+
+def minimise(
+    objective: Objective,
+    preconditioner: Preconditioner,
+    point: Floats,
+    tol: float,
+    max_iter: int,
+    floor: float,
+) -> tuple[Outcome, int, Floats]: ...
+def descend(
+    objective: Objective, point: Floats, rate: float, tol: float, max_iter: int, floor: float
+) -> tuple[Outcome, int]: ...
+def predict_row(X: object, coef: object, intercept: object, output: int) -> _Array | None: ...
+def predict(
+    source: Columns, coef: Floats, intercept: Floats, output: int, spread: _Spread
+) -> _Array | None: ...

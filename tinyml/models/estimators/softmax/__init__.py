@@ -1,0 +1,1 @@
+"""Softmax regression: the estimator, and the steps of its fit."""

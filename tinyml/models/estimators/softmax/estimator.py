@@ -1,0 +1,223 @@
+"""SoftmaxRegression: scikit-learn's StandardScaler and LogisticRegression in one estimator."""
+
+from __future__ import annotations
+
+from math import inf, log
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tinyml._native import softmax as native
+from tinyml._native.softmax import Outcome, Output, predict_row
+from tinyml.models.estimators.base import Classifier
+from tinyml.models.estimators.exceptions import ConvergenceWarning, warn
+from tinyml.models.estimators.features import feature_names, require_same_names
+from tinyml.models.estimators.softmax import solvers
+from tinyml.models.estimators.softmax.inputs import Features
+from tinyml.models.estimators.softmax.scaling import Scaling
+from tinyml.models.estimators.softmax.shares import spread
+from tinyml.models.estimators.targets import (
+    Labels,
+    as_labels,
+    as_sample_weight,
+    encode_labels,
+    weights_of_classes,
+)
+from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, as_floats, require_finite, whole_number
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from numpy.typing import ArrayLike
+
+_DEFAULT_STEPS = {"auto": 1000, "gd": 100_000}
+# Looking up an enum's member takes a tenth of the time of a whole prediction.
+_SCORES, _PROBABILITIES, _LOG_PROBABILITIES, _BEST = map(int, Output)
+
+
+class SoftmaxRegression(Classifier):
+    """Multinomial logistic regression with an L2 penalty.
+
+    It minimises C·Σ weight·cross-entropy + ½·‖W‖², with the intercepts unpenalised.
+
+    Parameters
+    ----------
+    C : The inverse of the penalty's strength. `inf` is no penalty.
+    standardize : Penalise the weights of z-scored features, as after a `StandardScaler`.
+    solver : "auto" is a Newton-preconditioned L-BFGS, and "gd" batch gradient descent.
+    fit_intercept : Fit an intercept for each class.
+    class_weight : None, "balanced", or a mapping from labels to weights.
+    warm_start : Start from the last fit, if that had the same classes and width.
+    tol : Stop when the objective is estimated to be within this share of its minimum.
+    max_iter : The most steps. None is 1,000 for "auto" and 100,000 for "gd".
+    learning_rate : The first rate of "gd", which halves whenever a step would raise the loss.
+
+    Attributes
+    ----------
+    coef_, intercept_ : In the units of X. With two classes, one row: that of the second.
+    classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
+    """
+
+    coef_: Floats
+    intercept_: Floats
+    n_iter_: np.ndarray[Any, np.dtype[np.int32]]
+    feature_names_in_: Labels
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        standardize: bool = True,
+        solver: str = "auto",
+        fit_intercept: bool = True,
+        class_weight: str | Mapping[Any, float] | None = None,
+        warm_start: bool = False,
+        tol: float = 1e-9,
+        max_iter: int | None = None,
+        learning_rate: float = 5.0,
+    ) -> None:
+        self.C = C
+        self.standardize = standardize
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.tol = tol
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to rows `X` and labels `y`. A fit that fails leaves the estimator as it was."""
+        max_iter = self._check_parameters()
+        features = Features(X)
+        rows = features.columns.rows
+        if rows == 0:
+            raise ValueError("X has no rows")
+        classes, codes = encode_labels(as_labels(y, rows))
+        weights = as_sample_weight(sample_weight, rows)
+        totals = np.bincount(codes, weights)
+        if weights is not None and not totals.all():
+            kept = totals > 0
+            classes, totals = classes[kept], totals[kept]
+            codes = np.maximum(kept.cumsum() - 1, 0).astype(np.int32)[codes]
+        if len(classes) < 2:
+            raise ValueError(f"y needs at least 2 classes, but has only one class: {classes[0]!r}")
+        scaling = Scaling(
+            features,
+            weights,
+            centred=self.standardize or (self.fit_intercept and self.solver != "gd"),
+            scaled=self.standardize or self.solver != "gd",
+        )
+        if self.class_weight is not None:
+            factors = weights_of_classes(self.class_weight, classes, totals)
+            weights = factors[codes] if weights is None else factors[codes] * weights
+            totals = totals * factors
+        total = float(totals.sum())
+        penalty = np.zeros(len(scaling.scale) + 1)
+        strength = (2 if len(classes) == 2 else 1) / (self.C * total)
+        penalty[:-1] = strength if self.standardize else strength * scaling.scale**2
+        floor = 0.0
+        if strength == 0:
+            floor = log(2) * (1 if weights is None else weights[weights > 0].min()) / total
+        if weights is not None:
+            weights = (weights / weights.max()).astype(
+                FLOAT32 if scaling.design.single else FLOAT64
+            )
+        objective = native.Objective(
+            scaling.design, codes, weights, len(classes), penalty, self.fit_intercept
+        )
+        point = np.zeros((len(classes), len(penalty)))
+        if self.solver == "gd":
+            outcome, steps = native.descend(
+                objective, point, self.learning_rate, self.tol, max_iter, floor
+            )
+        else:
+            if self.fit_intercept:
+                point[:, -1] = np.log(np.maximum(totals / total, 1e-30))
+                point[:, -1] -= point[:, -1].mean()
+            outcome, steps = solvers.minimise(objective, point, self.tol, max_iter, floor)
+        if outcome == Outcome.BELOW_FLOOR:
+            warn("perfect separation: the classes are separable", ConvergenceWarning)
+        elif outcome != Outcome.CONVERGED:
+            warn(f"no convergence in {steps} steps", ConvergenceWarning)
+        self.coef_, self.intercept_ = scaling.to_raw(
+            point[1:] - point[:1] if len(classes) == 2 else point
+        )
+        self.classes_, self.n_iter_ = classes, np.array([steps], np.int32)
+        self.n_features_in_ = features.columns.features
+        vars(self).pop("feature_names_in_", None)
+        if (names := feature_names(X)) is not None:
+            self.feature_names_in_ = names
+        return self
+
+    def _check_parameters(self) -> int:
+        """Returns the most steps to take."""
+        for name in ("C", "tol", "learning_rate"):
+            if not isinstance(value := getattr(self, name), (float, Real)):
+                raise TypeError(f"{name} must be a number, got {value!r}")
+        for name in ("standardize", "fit_intercept", "warm_start"):
+            if getattr(self, name) not in (True, False):
+                raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
+        if not self.C > 0:
+            raise ValueError(f"C must be above 0, got {self.C}")
+        if not 0 <= self.tol < inf:
+            raise ValueError(f"tol must be finite and not negative, got {self.tol}")
+        if not 0 < self.learning_rate < inf:
+            raise ValueError(f"learning_rate must be finite and above 0, got {self.learning_rate}")
+        if self.solver not in ("auto", "gd"):
+            raise ValueError(f"solver must be 'auto' or 'gd', got {self.solver!r}")
+        if self.max_iter is None:
+            return _DEFAULT_STEPS[self.solver]
+        return min(whole_number(self.max_iter, "max_iter", least=0), 2**31 - 1)
+
+    def predict(self, X: Any) -> Labels:
+        """The most probable class of each row. On a tie, the lowest."""
+        best = self._predict(X, _BEST)
+        return np.asarray(self.classes_).take(best)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probabilities, in the order of `classes_`."""
+        return self._predict(X, _PROBABILITIES)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Their logarithms, finite even where a probability rounds to 0."""
+        return self._predict(X, _LOG_PROBABILITIES)
+
+    def decision_function(self, X: Any) -> Floats:
+        """`X @ coef_.T + intercept_`. With two classes, one number a row."""
+        return self._predict(X, _SCORES)
+
+    def _predict(self, X: Any, output: int) -> np.ndarray[Any, Any]:
+        try:
+            result = predict_row(X, self.coef_, self.intercept_, output)
+        except AttributeError:
+            result = None
+        if result is not None:
+            return result
+        self._require_fitted()
+        require_same_names(getattr(self, "feature_names_in_", None), X)
+        features = Features(X)
+        coef, intercept = self._coefficients()
+        self._require_width(features.columns.features, coef.shape[1])
+        result = native.predict(features.columns, coef, intercept, output, spread)
+        if result is None:
+            features.require_finite()
+            require_finite(coef, "coef_")
+            require_finite(intercept, "intercept_")
+            raise ValueError("X holds numbers so large that their scores overflow")
+        return result
+
+    def _coefficients(self) -> tuple[Floats, Floats]:
+        """`coef_` and `intercept_` as kernels take them, whatever was assigned to them."""
+        coef = np.ascontiguousarray(as_floats(self.coef_, "coef_", FLOAT64))
+        intercept = np.ascontiguousarray(as_floats(self.intercept_, "intercept_", FLOAT64))
+        if coef.ndim != 2 or intercept.shape not in (coef.shape[:1], (1,)):
+            raise ValueError(
+                f"coef_ and intercept_ must have shapes (k, features) and (k,), not {coef.shape} "
+                f"and {intercept.shape}"
+            )
+        return coef, intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_") and hasattr(self, "intercept_")
