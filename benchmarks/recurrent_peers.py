@@ -38,7 +38,7 @@ def torch_module(layer: Layer) -> torch.nn.Module:
 
 
 def onnx_model(layer: Layer, shape: tuple[int, ...], stateful: bool = False) -> bytes:
-    """Bare recurrent nodes with fixed shapes. With `stateful`, one layer's state goes in and out."""
+    """Bare recurrent nodes with fixed shapes. With `stateful`, a state goes in and out."""
     lstm, weights, make = isinstance(layer, tinyml.LSTM), layer.state_dict(), onnx.helper
     order, suffixes = (
         [0, 3, 1, 2] if lstm else [1, 0, 2],
@@ -67,7 +67,7 @@ def onnx_model(layer: Layer, shape: tuple[int, ...], stateful: bool = False) -> 
                 **({} if lstm else {"linear_before_reset": 1}),
             )
         )
-    inputs = {"x": shape} | {name: (1, shape[1], layer.hidden_size) for name in states}
+    inputs = {"x": shape} | dict.fromkeys(states, (1, shape[1], layer.hidden_size))
     outputs = [f"new_{name}" for name in states] or [x]
     graph = make.make_graph(
         nodes,

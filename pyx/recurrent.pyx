@@ -7,6 +7,8 @@ so its state stays in cache and threads share nothing. Vectors run along the hid
 cimport cython
 cimport simd
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport isfinite, pow
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 from libcpp.atomic cimport atomic
 from simd cimport (
@@ -25,3 +27,9 @@ include "recurrent/forward.pxi"
 include "recurrent/backward.pxi"
 include "recurrent/passes.pxi"
 include "recurrent/stream.pxi"
+
+include "softmax/block.pxi"
+include "recurrent/inputs.pxi"
+include "recurrent/head.pxi"
+include "recurrent/adamw.pxi"
+include "recurrent/supervised.pxi"

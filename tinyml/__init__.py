@@ -10,6 +10,8 @@ _HOMES = {
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
     "SoftmaxRegression": "models.estimators.softmax.estimator",
+    "SequenceClassifier": "models.estimators.sequence.classifier",
+    "SequenceRegressor": "models.estimators.sequence.regressor",
     "get_num_threads": "runtime.threads",
     "load": "workflows.loading",
     "read_log": "workflows.tables.log",
@@ -22,6 +24,10 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tinyml.models.estimators.sequence.classifier import (
+        SequenceClassifier as SequenceClassifier,
+    )
+    from tinyml.models.estimators.sequence.regressor import SequenceRegressor as SequenceRegressor
     from tinyml.models.estimators.softmax.estimator import SoftmaxRegression as SoftmaxRegression
     from tinyml.models.layers.recurrent import GRU as GRU
     from tinyml.models.layers.recurrent import LSTM as LSTM

@@ -44,6 +44,12 @@ cdef struct Work:
     void* d_output
     void* d_h
     void* d_c
+    # For a stack with a head.
+    void* normalised
+    void* last_state
+    void* d_last_state
+    void* features
+    void* head_scratch
     # For `watch`.
     Py_ssize_t unwatched
     simd.FloatMode callers_mode
@@ -200,14 +206,14 @@ cdef class Workspace:
 
     cdef Work work
     cdef list buffers
-    cdef Py_ssize_t itemsize
+    cdef Py_ssize_t rows, itemsize
 
     def __cinit__(self, Stack stack not None, Py_ssize_t rows, Py_ssize_t steps, bint has_output,
                   bint taping):
         cdef Net* net = &stack.net
         cdef Work* work = &self.work
         cdef Py_ssize_t wide = net.directions * net.hidden, spare
-        self.buffers, self.itemsize = [], net.itemsize
+        self.buffers, self.rows, self.itemsize = [], rows, net.itemsize
         work.span_rows = min(max(rows, rows_per_block(net)), rows * steps)
         work.sums = self.allocate(work.span_rows, net.gate_stride)
         work.h = self.allocate(rows, net.unit_stride)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from numpy.typing import DTypeLike
 
 Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.floating[Any]]]"
@@ -30,6 +32,21 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     if index(value) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
     return index(value)
+
+
+def real_number(value: Any, name: str, least: float, below: float = np.inf) -> float:
+    if isinstance(value, bool) or not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not least <= value < below:
+        upper = "finite" if below == np.inf else f"below {below:g}"
+        raise ValueError(f"{name} must be at least {least:g} and {upper}, got {value}")
+    return float(value)
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {value!r}")
+    return value.lower()
 
 
 def as_floats(values: Any, name: str, dtype: FloatType | None = None) -> Floats:

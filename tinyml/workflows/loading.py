@@ -12,6 +12,8 @@ from tinyml.runtime.model_file.fields import ModelFileError, Savable
 KINDS = {
     "GRU": "models.layers.recurrent:GRU",
     "LSTM": "models.layers.recurrent:LSTM",
+    "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
+    "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
 }
 
 

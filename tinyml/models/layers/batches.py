@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tinyml._native import recurrent as native
 from tinyml.runtime.arrays import (
     Floats,
     FloatType,
@@ -14,10 +15,11 @@ from tinyml.runtime.arrays import (
     require_finite,
     with_contiguous_rows,
 )
+from tinyml.runtime.threads import run_parts
 
 
 class Batch:
-    """Checked input. `x` is a (T, B, D) view; `order` lists rows of unequal length, longest first."""
+    """Checked input. `x` is a (T, B, D) view; `order` lists ragged rows, longest first."""
 
     __slots__ = (
         "batch_first",
@@ -57,7 +59,7 @@ class Batch:
             checked = _checked_lengths(lengths, self.rows, steps)
             if (total := int(checked.sum())) < self.total_steps:
                 self.lengths, self.total_steps = checked, total
-                self.order = (-checked).argsort(kind="stable")
+                self.order = self.longest_first(np.arange(self.rows))
 
     def by_step(self, array: Floats) -> Floats:
         """A (T, B, ·) view of an array whose axes are in the user's order."""
@@ -79,13 +81,25 @@ class Batch:
         self.by_step(cleared)[np.arange(len(self.x))[:, None] >= self.lengths] = 0
         return cleared
 
-    def not_finite_error(self) -> ValueError:
+    def longest_first(self, rows: Indices) -> Indices:
+        if self.lengths is None:
+            return np.ascontiguousarray(rows, np.intp)
+        return np.asarray(rows, np.intp)[(-self.lengths[rows]).argsort(kind="stable")]
+
+    def run(self, job: native.Pass, threads: int, overflow: type[ValueError] | None = None) -> None:
+        """Run a pass over this batch. `overflow` is the error if finite input overflows."""
+        try:
+            job.run() if threads == 1 else run_parts(job.run, threads)
+        except native.NotFinite:
+            raise self.not_finite_error(overflow) from None
+
+    def not_finite_error(self, overflow: type[ValueError] | None = None) -> ValueError:
         """The cause, once a kernel has met a NaN or an infinity."""
         try:
             require_finite(self._without_padding(self.given), self.name)
         except ValueError as error:
             return error
-        return ValueError(f"{self.name} is so large that the layer's sums overflow")
+        return overflow() if overflow else ValueError(f"{self.name} is so large that sums overflow")
 
 
 def _checked_lengths(lengths: Any, rows: int, steps: int) -> Indices:

@@ -12,7 +12,7 @@ from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.stream import Stream
 from tinyml.runtime.arrays import Floats, float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields, Savable
-from tinyml.runtime.threads import run_parts, threads_for
+from tinyml.runtime.threads import threads_for
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -146,15 +146,8 @@ class Recurrent(Savable, Generic[State]):
         last = np.empty((self._state_rows, batch.rows, self.hidden_size), self.dtype)
         threads = threads_for(batch.total_steps * self._size, batch.rows)
         arrays = batch.x, batch.order, batch.lengths, first, y, last
-        self._finish(native.Forward(self._stack, *arrays, threads), threads, batch)
+        batch.run(native.Forward(self._stack, *arrays, threads), threads)
         return last
-
-    @staticmethod
-    def _finish(job: native.Pass, threads: int, batch: Batch) -> None:
-        try:
-            job.run() if threads == 1 else run_parts(job.run, threads)
-        except native.NotFinite:
-            raise batch.not_finite_error() from None
 
     def _packed(self, state: State | None, batch: Batch, name: str) -> Floats | None:
         if state is None:
@@ -192,7 +185,7 @@ class Recurrent(Savable, Generic[State]):
             batch.by_step(d_x),
             d_first,
         )
-        self._finish(job, threads_for(3 * batch.total_steps * self._size, job.pieces), batch)
+        batch.run(job, threads_for(3 * batch.total_steps * self._size, job.pieces))
         total = job.partial_sums.sum(axis=0)
         if not np.isfinite(total).all():
             raise ValueError(f"the gradients overflow {self.dtype}")
@@ -259,11 +252,10 @@ class LSTM(Recurrent[tuple[Floats, Floats]]):
         forget: Sequence[ArrayLike],
         output: Sequence[ArrayLike],
         candidate: Sequence[ArrayLike],
-        dtype: DTypeLike = "float64",
     ) -> Self:
         """One layer from each gate's (Wx, Wh, b), where the gate's input is x·Wx + h·Wh + b."""
         gates = {"input": input, "forget": forget, "candidate": candidate, "output": output}
-        return cls.from_state_dict(state_dicts.from_gates(gates), dtype=dtype)
+        return cls.from_state_dict(state_dicts.from_gates(gates))
 
 
 class GRU(Recurrent[Floats]):

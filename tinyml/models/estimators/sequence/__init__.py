@@ -1,0 +1,1 @@
+"""A recurrent layer with a linear head, trained on whole sequences."""
