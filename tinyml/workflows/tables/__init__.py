@@ -4,12 +4,14 @@ A file passes through these modules in order:
 
     sources, workbooks   a path to UTF-8 delimited text
     layout               separator, header and first row of data, from the first lines
+    trimming, parsing    lines that are no rows, and the call to pandas' parser
     sheet                the cells, a column at a time
-    time_columns         which columns hold the time; `stamps` parses them, `zones` places them
+    time_columns         which columns hold the time; `stamps` parses them by `stamp_grammar`
+    instants, zones      the times of all files in one zone
     values, spellings    numbers, on/off states, categories and missing cells
     table                `read_table` ends here
-    series               a log's rows as one series a sensor, from a wide or a long layout
-    merging              the series of all files on one index
+    series               a log's rows as one series a sensor, from a wide or a `long_layout`
+    file_roles, merging  the series of all files, named and on one index
     log                  `read_log` and `read_logs_by`
 
 Beside them: `report` (what was done), `names` (finding columns), `writing` and `progress`.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tinyml.workflows.tables import zones
 from tinyml.workflows.tables.sheet import Options, Sheet
-from tinyml.workflows.tables.stamps import NO_TIME, AmbiguousDateError, Micros, Stamps
+from tinyml.workflows.tables.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
 from tinyml.workflows.tables.time_columns import TimeColumns, read_stamps
 
 
@@ -38,8 +38,8 @@ def read_times(files: list[tuple[Sheet, TimeColumns]], options: Options) -> list
     for position, (sheet, columns) in enumerate(files):
         if position not in stamps:
             shown = orders.get(tuple(sheet.columns), set())
-            order = min(shown) if len(shown) == 1 else None
-            stamps[position] = read_stamps(sheet, columns.used, options, order)
+            hint = Order(min(shown), is_binding=False) if len(shown) == 1 else None
+            stamps[position] = read_stamps(sheet, columns.used, options, hint)
     return [TimedSheet(*file, stamps[position]) for position, file in enumerate(files)]
 
 

@@ -98,7 +98,10 @@ def find_layout(text: bytes, separator: str | None, report: Report) -> Layout:
         for mark in ([separator] if separator else SEPARATORS)
         if mark in sample or mark in (separator, NO_SEPARATOR)
     }
-    separator = max(splits, key=lambda mark: _fitness(splits[mark], mark))
+    fitness = {mark: _fitness(rows, mark) for mark, rows in splits.items()}
+    if any(all(fitness[mark]) for mark in "\t;|" if mark in fitness):
+        fitness.pop(" ", None)  # The spaces are within names and times.
+    separator = max(fitness, key=fitness.__getitem__)
     rows = splits[separator]
     if not rows:
         raise report.error("the file is empty")

@@ -12,7 +12,7 @@ from tinyml.workflows.tables.report import Report
 from tinyml.workflows.tables.sheet import Sheet
 from tinyml.workflows.tables.spellings import is_number
 from tinyml.workflows.tables.stamps import Micros
-from tinyml.workflows.tables.values import read_categories
+from tinyml.workflows.tables.values import Cells, read_categories
 
 Codes = NDArray[np.intp]
 
@@ -38,13 +38,17 @@ class Keys:
     labels: dict[str, pd.Categorical]
     codes: Codes
 
+    @property
+    def size(self) -> int:
+        return int(self.codes.max()) + 1
+
     def refined(self, name: str, labels: pd.Categorical) -> "Keys":
         combined = self.codes * (len(labels.categories) + 1) + labels.codes + 1
         return Keys({**self.labels, name: labels}, pd.factorize(combined)[0])
 
     def rows(self) -> list[Codes]:
         """The rows of each combination, in the file's order."""
-        small = self.codes.astype(np.min_scalar_type(self.codes.max()))
+        small = self.codes.astype(np.min_scalar_type(self.size))
         return np.split(np.argsort(small, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
 
 
@@ -64,73 +68,70 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         keys = keys.refined(by, read_categories(sheet.cells(by), sheet.report.about(repr(by))))
     names = [name for name in names if name != by]
     value = value_column(names)
+    instants, distinct = (
+        (np.arange(len(wall)), wall) if (np.diff(wall) > 0).all() else pd.factorize(wall)
+    )
+    repeats = _repeats(keys, instants) if by else len(wall) - len(distinct)
     candidates = {
         name: read_categories(sheet.cells(name), Report())
         for name in names
-        if name != value and _could_be_key(sheet, name)
+        if name != value and _could_be_key(sheet.columns[name], name, repeats > 0.3 * len(wall))
     }
-    if not candidates or (len(candidates) == len(names) and len(names) < 2):
-        return keys
-    instants = pd.factorize(wall)[0]
 
-    def repeats(keys: Keys) -> int:
-        return len(wall) - len(pd.unique(keys.codes * len(wall) + instants))
-
-    def rank(name: str) -> tuple[int, int]:
+    def rank(name: str) -> tuple[int, bool, int]:
         match = _SENSOR_NAME.fullmatch(words(name))
         position = _SENSOR_WORDS.index(match[1]) if match else len(_SENSOR_WORDS)
-        return position, -len(candidates[name].categories)
+        return position, sheet.columns[name].dtype != object, -len(candidates[name].categories)
 
-    left = repeats(keys)
-    is_lone_pair = len(names) == 2 and len(candidates) == 1
+    unused = len(names)
     for name in sorted(candidates, key=rank):
-        finer = keys.refined(name, candidates[name])
-        is_first = len(keys.labels) == bool(by)
-        is_text = sheet.columns[name].dtype == object or names_identifier(name)
-        is_named = is_text and bool(
+        if unused == 1:
+            break  # The last column holds the readings.
+        finer, is_first = keys.refined(name, candidates[name]), unused == len(names)
+        is_label = sheet.columns[name].dtype == object or names_identifier(name)
+        is_named = is_label and bool(
             _SENSOR_NAME.fullmatch(words(name))
             or (value and is_first and _LABEL_NAME.fullmatch(words(name)))
         )
-        groups = finer.codes.max() + 1
-        if groups == keys.codes.max() + 1:
+        is_lone = unused == 2 or value is not None
+        remaining = _repeats(finer, instants) if repeats else 0
+        if finer.size == keys.size:
             # An export of one sensor still names it.
-            keys = finer if is_named and value and is_first else keys
-            continue
-        if groups > max(len(wall) / 2, 20 * (is_named or not instants.any())) or len(
-            finer.labels
-        ) == len(names) + bool(by):
-            continue
-        remaining = repeats(finer) if left else 0
-        separates = left - remaining > 0.2 * len(wall)
-        if is_named or separates or (is_lone_pair and is_text and _interleaved(finer.codes, wall)):
-            keys, left = finer, remaining
+            is_key = is_named and is_first and value is not None
+        elif not is_label:
+            # A reading could tell repeats apart too, but would not do so in so few groups.
+            is_key = 10 * remaining < repeats and finer.size <= 2 * len(wall) / len(distinct)
+        elif repeats - remaining > 0.2 * len(wall):
+            is_key = is_named or finer.size <= max(len(wall) / 2, 20)
+        elif is_named:
+            is_key = is_lone or _turnover(finer, wall) > 0.2
+        else:
+            is_key = unused == 2 and finer.size < len(wall) / 10 and _turnover(finer, wall) > 0.9
+        if is_key:
+            keys, repeats, unused = finer, remaining, unused - 1
     return keys
 
 
-def _could_be_key(sheet: Sheet, name: str) -> bool:
-    cells, spelling = sheet.columns[name], words(name)
-    if _NO_KEY_NAME.fullmatch(spelling):
+def _could_be_key(cells: Cells, name: str, times_repeat: bool) -> bool:
+    spelling, sample = words(name), cells[:: len(cells) // 2000 + 1]
+    if _NO_KEY_NAME.fullmatch(spelling) or cells.dtype.kind == "S":
         return False
-    sample = cells[:: len(cells) // 100 + 1]
-    if (
-        _SENSOR_NAME.fullmatch(spelling)
-        or _LABEL_NAME.fullmatch(spelling)
-        or names_identifier(name)
-    ):
-        if cells.dtype == object:
-            return not any(isinstance(c, str) and re.fullmatch(r"-?\d+[.,]\d+", c) for c in sample)
-        return (
-            cells.dtype.kind == "f"
-            and bool((sample % 1 == 0).all())
-            and len(pd.unique(cells[:2000])) < max(20, min(2000, len(cells)) * 0.9)
-        )
+    # Row numbers and notes are different in every row.
+    if len(cells) > 50 and len(pd.unique(sample)) > 0.9 * len(sample):
+        return cells.dtype == object and len(pd.unique(cells)) < len(cells) / 2
     if cells.dtype != object:
-        return False
-    texts = sum(isinstance(cell, str) and not is_number(cell) for cell in sample)
-    return texts > 0.9 * len(sample)
+        return (times_repeat or names_identifier(name)) and bool((sample % 1 == 0).all())
+    texts = [str(cell) for cell in pd.unique(sample)[:100] if not pd.isna(cell)]
+    return bool(texts) and all(text.isdecimal() or not is_number(text) for text in texts)
 
 
-def _interleaved(codes: Codes, wall: Micros) -> bool:
-    """Sensors that report in turn change at almost every row. A mode or a state lasts."""
-    in_time = codes[np.argsort(wall, kind="stable")]
-    return len(codes) > 20 and (in_time[1:] != in_time[:-1]).mean() > 0.9
+def _repeats(keys: Keys, instants: Codes) -> int:
+    """Rows that have the time and the keys of another."""
+    pairs = np.sort(keys.codes * len(instants) + instants)
+    return int((pairs[1:] == pairs[:-1]).sum())
+
+
+def _turnover(keys: Keys, wall: Micros) -> float:
+    """How often the keys change as time goes on: sensors report in turn, while a mode lasts."""
+    in_time = keys.codes[np.argsort(wall, kind="stable")]
+    return float((in_time[1:] != in_time[:-1]).mean())

@@ -18,7 +18,7 @@ _IDENTIFIER = re.compile(
 
 def tidy(text: str) -> str:
     """Text as it is meant: trimmed, with composed accents and plain single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", text)).split())
 
 
 def folded(text: str) -> str:

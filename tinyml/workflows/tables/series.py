@@ -78,7 +78,7 @@ def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Se
                 continue
             title = " ".join(parts if name == value else [*parts, name])
             about = report.about(quoted(f"{group} {title}".strip()))
-            values = read_values(cells, sheet.decimal, about)
+            values = read_values(cells, sheet.decimals[name], about)
             members.append(Series(title, sheet.path, group, own_times, cells, values, held))
         if file.stamps.offsets is None and members:
             _refuse_repeated_hour(file, clock, members, file.stamps.wall[rows])
@@ -135,7 +135,7 @@ def _without_descriptions(sheet: Sheet, names: list[str], value: str, keys: Keys
         if name != value:
             if cells.dtype.kind != "f" or names_identifier(name):
                 continue
-            typical = np.empty(keys.codes.max() + 1)
+            typical = np.empty(keys.size)
             typical[keys.codes] = cells
             if np.array_equal(typical[keys.codes], cells, equal_nan=True):
                 continue

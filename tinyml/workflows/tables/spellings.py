@@ -42,6 +42,7 @@ _DECORATED = re.compile(
 _GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+)(?:[{1}]\d*)?(?:e[-+]?\d+)?"
 _WITH_POINT = re.compile(_GROUPED.format(",", "."))
 _WITH_COMMA = re.compile(_GROUPED.format(".", ","))
+OPEN_TO_DOUBT = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_DIGITS = str.maketrans("", "", ",' ")
 _COMMA_DIGITS = str.maketrans(",", ".", ".' ")
 
@@ -85,6 +86,17 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     word = cell.strip().casefold()
     return word in BLANKS or word in GAPS or set(word) == {"#"}
+
+
+def thousands_shown(cells: list[str]) -> str | None:
+    """The mark in a column like `985, 1.020, 1.499`, where decimals would make no sense."""
+    bare = [cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell.strip())]
+    marked = [cell.strip() for cell in cells if "." in cell or "," in cell]
+    if len(bare) < 2 or len(marked) < 2 or not all(map(OPEN_TO_DOUBT.fullmatch, marked)):
+        return None
+    marks = {cell[-4] for cell in marked}
+    smallest = min(abs(int(cell[:-4])) for cell in marked)
+    return marks.pop() if len(marks) == 1 and smallest < 10 else None
 
 
 def decimal_shown(cells: list[str]) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,13 @@ class AmbiguousDateError(ValueError):
     """Every date of a column can be read in two ways."""
 
 
+class Order(NamedTuple):
+    """An order of day, month and year from outside a column."""
+
+    name: str  # one of ORDERS
+    is_binding: bool  # or else it serves only where the dates leave the order open
+
+
 @dataclass
 class Stamps:
     wall: Micros  # the clock as written
@@ -44,16 +51,15 @@ def spell(time: int | np.int64) -> str:
 
 def parse_stamps(
     cells: NDArray[np.bytes_],
-    clock: Micros | None,
-    order: str | None,
     report: Report,
     *,
-    dated: bool = False,
+    dated: bool,
+    clock: Micros | None = None,
+    order: Order | None = None,
 ) -> Stamps:
     """Parse dates with their times or, unless `dated`, times of day alone.
 
-    `clock` is the time of day from another column. `order` is used if the dates leave it open,
-    or whatever they say if it starts with "!".
+    `clock` is the time of day from another column.
     """
     stamps = Stamps(np.full(len(cells), NO_TIME))
     undecided = []
@@ -81,11 +87,13 @@ def parse_stamps(
             stamps.wall[rows] = _join(c, b, a, time)
         else:
             undecided.append(_Undecided(rows, shape.mark, c_digits == 4, a, b, c, time))
-    if order and order.startswith("!"):
+    if order and order.is_binding:
         for group in undecided:
-            stamps.wall[group.rows] = group.read(order[1:])
+            stamps.wall[group.rows] = group.read(order.name)
     elif undecided:
-        stamps.order = _settle_order(stamps.wall, undecided, cells, order, report)
+        stamps.order = _settle_order(
+            stamps.wall, undecided, cells, order.name if order else None, report
+        )
     return stamps
 
 

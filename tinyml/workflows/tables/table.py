@@ -13,7 +13,7 @@ from tinyml.workflows.tables.names import find_column
 from tinyml.workflows.tables.report import Report, count, listed, quoted
 from tinyml.workflows.tables.sheet import Options, Sheet, is_empty, read_sheet
 from tinyml.workflows.tables.sources import FilePath
-from tinyml.workflows.tables.stamps import NO_TIME
+from tinyml.workflows.tables.stamps import NO_TIME, Order
 from tinyml.workflows.tables.time_columns import TimeColumns, find_time_columns, read_stamps
 from tinyml.workflows.tables.values import read_categories
 from tinyml.workflows.tables.zones import named_zone, time_index
@@ -49,9 +49,8 @@ def read_table(
 
 
 def typed_table(
-    sheet: Sheet, options: Options, text: Collection[str], order: str | None = None
+    sheet: Sheet, options: Options, text: Collection[str], order: Order | None = None
 ) -> pd.DataFrame:
-    """`order` is that of day and month, for dates that leave it open."""
     as_typed = {find_column(name, sheet.columns, sheet.report.source) for name in text}
     times = find_time_columns(sheet, options)
     if times and as_typed & set(times.used):
@@ -78,11 +77,11 @@ def typed_table(
     return table
 
 
-def note_columns(frame: pd.DataFrame, report: Report, missing: bool = True) -> None:
+def note_columns(frame: pd.DataFrame, report: Report) -> None:
     """Say which columns are text, and where cells are missing."""
     if text := [name for name, dtype in frame.dtypes.items() if dtype == "category"]:
         report.note(f"read as text: {listed(text)}")
-    gaps = [(name, int(column.isna().sum())) for name, column in frame.items()] if missing else []
+    gaps = [(name, int(column.isna().sum())) for name, column in frame.items()]
     if gaps := [(name, number) for name, number in gaps if number]:
         shown = ", ".join(f"{number:,} in {quoted(name)}" for name, number in gaps[:8])
         more = f" and some in {count(len(gaps) - 8, 'more column')}" if len(gaps) > 8 else ""
@@ -90,7 +89,7 @@ def note_columns(frame: pd.DataFrame, report: Report, missing: bool = True) -> N
 
 
 def _time_column(
-    sheet: Sheet, times: TimeColumns, options: Options, order: str | None
+    sheet: Sheet, times: TimeColumns, options: Options, order: Order | None
 ) -> pd.DatetimeIndex:
     file = TimedSheet(sheet, times, read_stamps(sheet, times.used, options, order))
     unread = (file.stamps.wall == NO_TIME) & ~is_empty(sheet.columns[times.used[0]])

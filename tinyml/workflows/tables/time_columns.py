@@ -16,7 +16,9 @@ from tinyml.workflows.tables.stamp_grammar import Shape, shape_of
 from tinyml.workflows.tables.stamps import (
     DAY,
     NO_TIME,
+    ORDERS,
     SECOND,
+    Order,
     Stamps,
     parse_stamps,
     stamps_from_parts,
@@ -34,7 +36,7 @@ _PART_NAMES = (
 )  # fmt: skip
 _SERIAL_OF_1970 = 25569  # Spreadsheets count days from 30 December 1899.
 _EPOCH_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
-_ORDER_FORMAT = re.compile(r"%([dmyY])\W%([dm])\W%([dyY])")
+_PLAIN_FORMAT = re.compile(r"%([dmyY])[-/.]%([dm])[-/.]%([dyY])(?:[ T]%[HI]:%M(?::%S)?(?: ?%p)?)?")
 
 
 @dataclass
@@ -89,8 +91,7 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
     return TimeColumns(used, [name for name in candidates if name not in used])
 
 
-def read_stamps(sheet: Sheet, used: list[str], options: Options, order: str | None) -> Stamps:
-    """`order` is that of day and month, for dates that leave it open."""
+def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | None) -> Stamps:
     report = sheet.report.about(listed(used))
     if len(used) > 2:
         stamps = stamps_from_parts([_numbers(sheet, name) for name in used])
@@ -110,7 +111,7 @@ def read_stamps(sheet: Sheet, used: list[str], options: Options, order: str | No
     return stamps
 
 
-def _by_grammar(sheet: Sheet, used: list[str], order: str | None, report: Report) -> Stamps:
+def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Report) -> Stamps:
     clock = None
     if len(used) == 2:
         if sheet.columns[used[1]].dtype.kind == "f":
@@ -120,7 +121,7 @@ def _by_grammar(sheet: Sheet, used: list[str], order: str | None, report: Report
                 np.where(real, (np.where(real, hours, 0) * DAY / 24).astype(int), NO_TIME)
             )
         else:
-            clock = parse_stamps(sheet.columns[used[1]], None, None, report)
+            clock = parse_stamps(sheet.columns[used[1]], report, dated=False)
     cells = sheet.columns[used[0]]
     if cells.dtype.kind != "S" and (form := _number_form(numbers := _numbers(sheet, used[0]))):
         report.note(f"read as {form}{' since 1970' if form in _EPOCH_UNITS else ''}")
@@ -131,17 +132,23 @@ def _by_grammar(sheet: Sheet, used: list[str], order: str | None, report: Report
     else:
         if cells.dtype.kind != "S":
             cells = np.array([cell.encode()[:80] for cell in _spelt(sheet, used[0])])
-        stamps = parse_stamps(cells, clock.wall if clock else None, order, report, dated=True)
+        stamps = parse_stamps(cells, report, dated=True, clock=clock and clock.wall, order=order)
     return dataclasses.replace(clock, wall=stamps.wall, order=stamps.order) if clock else stamps
 
 
 def _with_format(sheet: Sheet, used: list[str], time_format: str, report: Report) -> Stamps:
-    """The user's `strptime` format. One that gives the date alone just settles the order."""
+    """The user's `strptime` format.
+
+    Where it is a numeric date and a plain clock, it only settles the order of day and month. One
+    option then serves several files, and rows with and without seconds.
+    """
+    if (date := _PLAIN_FORMAT.fullmatch(time_format)) and (
+        name := "".join(date.groups()).lower()
+    ) in ORDERS:
+        return _by_grammar(sheet, used, Order(name, is_binding=True), report)
     texts = pd.Series(_spelt(sheet, used[0]))
     if len(used) == 2:
         texts += " " + pd.Series(_spelt(sheet, used[1]))
-    if match := _ORDER_FORMAT.fullmatch(time_format):
-        return _by_grammar(sheet, used, "!" + "".join(match.groups()).lower(), report)
     zoned = "%z" in time_format.lower()
     try:
         times = pd.to_datetime(texts, format=time_format, errors="coerce", utc=zoned)
@@ -149,15 +156,9 @@ def _with_format(sheet: Sheet, used: list[str], time_format: str, report: Report
         raise report.error(f"--time-format {quoted(time_format)}: {error}") from None
     wall = times.dt.tz_localize(None).to_numpy("datetime64[us]").view(np.int64).copy()
     if not zoned:
-        if (wall == NO_TIME).all() and (match := _ORDER_FORMAT.match(time_format)):
-            # The same option serves files whose times are spelt in other ways.
-            return _by_grammar(sheet, used, "!" + "".join(match.groups()).lower(), report)
         return Stamps(wall)
-    ends = [
-        pd.to_datetime(text, format=time_format)
-        for text in texts[wall != NO_TIME].iloc[:: len(texts) // 50 + 1]
-    ]
-    offsets = {end.utcoffset() for end in ends}
+    sample = texts[wall != NO_TIME].iloc[:: len(texts) // 50 + 1]
+    offsets = {pd.to_datetime(text, format=time_format).utcoffset() for text in sample}
     offset = int(offsets.pop().total_seconds()) * SECOND if len(offsets) == 1 else 0
     return Stamps(np.where(wall == NO_TIME, wall, wall + offset), np.full(len(wall), offset))
 
@@ -195,8 +196,8 @@ def _number_form(numbers: NDArray[np.float64]) -> str | None:
     known = numbers[np.isfinite(numbers)]
     if not len(known):
         return None
-    usual = np.quantile(known[:: len(known) // 500 + 1], 0.5, method="lower")
-    if 29221 <= usual < 73051:
+    low, usual = np.quantile(known[:: len(known) // 500 + 1], [0.1, 0.5], method="lower")
+    if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.
         return "a spreadsheet's day numbers"
     if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
         # Ten digits are also epoch seconds, but from 2032 on.

@@ -38,7 +38,6 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
 
     states = [STATES.get(folded(texts[at]).rstrip(".")) for at in others]
     if others and None not in states and np.isin(known, (0, 1)).all():
-        # "None" beside "On" and "Off" is a third setting or a gap; either way not a state.
         numbers[others] = states
         meanings = (f"{quoted(texts[at])} as {numbers[at]:.0f}" for at in others[:6])
         report.note("read " + ", ".join(meanings))
@@ -66,6 +65,12 @@ def read_categories(cells: Cells, report: Report) -> pd.Categorical:
     """The cells as typed, even where they are numbers or states."""
     codes, spellings = pd.factorize(cells)
     return _categories(codes, spellings, report)
+
+
+def category_key(text: str) -> str:
+    """What is left of a tidy label without its letter case, width and closing full stop."""
+    key = text.lower() if text.isascii() else folded(text)
+    return key[:-1] if key[-1:] == "." and key[-3:-1].isalpha() else key
 
 
 def _plainly_text(texts: Cells, distinct: int) -> bool:
@@ -110,7 +115,7 @@ def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd
     """Spellings that differ only in case or width are one category, under the commonest."""
     uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
     texts = [tidy(cell) if isinstance(cell, str) else f"{cell:.15g}" for cell in spellings]
-    keys = [text.lower() if text.isascii() else folded(text) for text in texts]
+    keys = [category_key(text) for text in texts]
     chosen: dict[str, str] = {}
     for at in np.argsort(-uses, kind="stable").tolist():
         if keys[at] not in BLANKS:

@@ -11,6 +11,7 @@ from typing import Any
 from tinyml.runtime.extras import needs
 from tinyml.workflows.tables.names import match_column
 from tinyml.workflows.tables.report import Report, listed, quoted
+from tinyml.workflows.tables.spellings import OPEN_TO_DOUBT
 
 MAX_SHEET_CELLS = 50_000_000
 _CELL_COLUMN = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)\d""")
@@ -56,7 +57,9 @@ def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) ->
 def _cell_text(cell: Any) -> str:
     kind = type(cell)
     if kind is float:
-        return f"{cell:.15g}"  # The digits that a spreadsheet shows.
+        text = f"{cell:.15g}"  # The digits that a spreadsheet shows.
+        # A fourth decimal keeps 1.499 from being read as thousands.
+        return text + "0" if text[-4:-3] == "." and OPEN_TO_DOUBT.fullmatch(text) else text
     if kind is datetime.timedelta:
         return str(cell) if cell.days == 0 else repr(cell.total_seconds() / 86400)
     return str(cell)

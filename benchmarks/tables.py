@@ -1,0 +1,86 @@
+"""Reading a million rows with no options, beside `pandas.read_csv` given the right ones."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tinyml
+from benchmarks.harness import Table, median_times
+
+ROWS = 1_000_000
+
+
+def simulated_log(rows):
+    random = np.random.default_rng(0)
+    columns = {
+        "indoor": random.normal(21, 2, rows).round(2),
+        "outdoor": random.normal(8, 9, rows).round(1),
+        "ac_power": random.integers(0, 3000, rows),
+        "window": random.integers(0, 2, rows),
+        "occupants": random.integers(0, 5, rows),
+    }
+    return pd.DataFrame(columns, pd.date_range("2023-01-01", periods=rows, freq="min", name="time"))
+
+
+def spelt(index, day, clock):
+    """`strftime`, once for each day and each time of day."""
+    days, which_day = np.unique(index.normalize(), return_inverse=True)
+    minutes = pd.date_range("2000-01-01", periods=1440, freq="min").strftime(clock)
+    dates = np.asarray(pd.DatetimeIndex(days).strftime(day), object)
+    return pd.Index(
+        dates[which_day] + np.asarray(minutes, object)[index.hour * 60 + index.minute], name="time"
+    )
+
+
+def cases(path) -> Iterator[tuple]:
+    """Write each file in turn, and yield its name, our reader and pandas'."""
+    log = simulated_log(ROWS)
+
+    def wide(day, clock, **settings):
+        log.set_axis(spelt(log.index, day, clock)).to_csv(path, **settings)
+        dates = {"index_col": 0, "parse_dates": [0], "date_format": day + clock}
+        return tinyml.read_log, lambda: pd.read_csv(path, **dates, **settings)
+
+    yield "ISO times", *wide("%Y-%m-%d", " %H:%M:%S")
+    yield "Day first, decimal commas", *wide("%d.%m.%Y", " %H:%M", sep=";", decimal=",")
+    yield "12-hour US times", *wide("%m/%d/%y", " %I:%M:%S %p")
+
+    def epoch():
+        table = pd.read_csv(path, index_col=0)
+        return table.set_axis(pd.to_datetime(table.index, unit="s", utc=True))
+
+    log.set_axis(pd.Index(log.index.as_unit("s").asi8, name="timestamp")).to_csv(path)
+    yield "Epoch seconds", tinyml.read_log, epoch
+
+    def long():
+        dates = {"parse_dates": [0], "date_format": "ISO8601", "dtype": {"sensor": "category"}}
+        return pd.read_csv(path, **dates)
+
+    fifth = log[: ROWS // 5].set_axis(spelt(log.index[: ROWS // 5], "%Y-%m-%d", " %H:%M:%S"))
+    fifth.melt(var_name="sensor", ignore_index=False).to_csv(path)
+    yield "Long layout (pandas does not pivot)", tinyml.read_log, long
+
+    steps = np.array(["lower", "hold", "raise"])[log["occupants"] % 3]
+    log.assign(step=steps).to_csv(path, index=False)
+    yield (
+        "No times, a text column",
+        tinyml.read_table,
+        lambda: pd.read_csv(path, dtype={"step": "category"}),
+    )
+
+
+def run():
+    title, target = "Reading a million rows", "at least 0.5× (at most twice pandas' time)"
+    with tempfile.TemporaryDirectory() as folder, Table(title, target) as table:
+        path = Path(folder) / "log.csv"
+        for name, read, peer in cases(path):
+            ours, theirs = read(path), peer()
+            if "sensor" in theirs:
+                theirs = theirs.pivot(index="time", columns="sensor", values="value")
+            assert (ours.index == theirs.index).all()
+            assert all((ours[c].to_numpy() == theirs[c].to_numpy()).all() for c in theirs)
+            times = median_times({"tinyml": lambda read=read: read(path), "pandas": peer}, rounds=3)
+            table.add(name, times, f"{path.stat().st_size / 1e6:.0f} MB")
