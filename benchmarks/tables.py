@@ -1,5 +1,6 @@
 """Reading a million rows with no options, beside `pandas.read_csv` given the right ones."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -73,6 +74,9 @@ def cases(path) -> Iterator[tuple]:
 
 
 def run():
+    # pandas 3.1 reads with several threads by default.
+    with contextlib.suppress(KeyError):
+        pd.set_option("mode.max_threads", tinyml.get_num_threads())
     title, target = "Reading a million rows", "at least 0.5× (at most twice pandas' time)"
     with tempfile.TemporaryDirectory() as folder, Table(title, target) as table:
         path = Path(folder) / "log.csv"

@@ -54,3 +54,16 @@ def cli(capsys, monkeypatch):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def write_file(tmp_path):
+    """Writes text or bytes, exactly as given, to a new file, and returns its path."""
+
+    def write(content, name=None):
+        path = tmp_path / (name or f"file{len(list(tmp_path.iterdir()))}.csv")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -218,7 +218,9 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
         names = {cell for cell in row.cells if cell and not _UNIT_CELL.fullmatch(folded(cell))}
         units = sum(bool(_UNIT_CELL.fullmatch(folded(cell))) for cell in row.cells)
         columns = len(body.kinds)
-        score = min(len(names), columns) + units / 2 - row.typed / 2 - is_comment(row.cells[0]) / 4
+        score = min(len(names), columns) + units / 2 - row.typed / 2
+        # A comment can be the header, but gives way to a plain row of names below it.
+        score -= 1.25 * (is_comment(row.cells[0]) and row.cells[0] != "#" and position < first - 1)
         return score - (len(row.cells) > columns + 1) / 4, position
 
     wide = [at for at in range(first) if 2 * len(rows[at].cells) > body.width]

@@ -81,14 +81,14 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
     def rank(name: str) -> tuple[int, bool, int]:
         match = _SENSOR_NAME.fullmatch(words(name))
         position = _SENSOR_WORDS.index(match[1]) if match else len(_SENSOR_WORDS)
-        return position, sheet.columns[name].dtype != object, -len(candidates[name].categories)
+        return position, sheet.columns[name].dtype.kind != "O", -len(candidates[name].categories)
 
     unused = len(names)
     for name in sorted(candidates, key=rank):
         if unused == 1:
             break  # The last column holds the readings.
         finer, is_first = keys.refined(name, candidates[name]), unused == len(names)
-        is_label = sheet.columns[name].dtype == object or names_identifier(name)
+        is_label = sheet.columns[name].dtype.kind == "O" or names_identifier(name)
         is_named = is_label and bool(
             _SENSOR_NAME.fullmatch(words(name))
             or (value and is_first and _LABEL_NAME.fullmatch(words(name)))
@@ -118,9 +118,9 @@ def _could_be_key(cells: Cells, name: str, times_repeat: bool) -> bool:
         return False
     # Row numbers and notes are different in every row.
     if len(cells) > 50 and len(pd.unique(sample)) > 0.9 * len(sample):
-        return cells.dtype == object and len(pd.unique(cells)) < len(cells) / 2
-    if cells.dtype != object:
-        return (times_repeat or names_identifier(name)) and bool((sample % 1 == 0).all())
+        return cells.dtype.kind == "O" and len(pd.unique(cells)) < len(cells) / 2
+    if cells.dtype.kind != "O":
+        return (times_repeat or names_identifier(name)) and bool((sample == sample.round()).all())
     texts = [str(cell) for cell in pd.unique(sample)[:100] if not pd.isna(cell)]
     return bool(texts) and all(text.isdecimal() or not is_number(text) for text in texts)
 

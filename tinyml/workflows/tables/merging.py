@@ -84,7 +84,9 @@ def _joined(
         return numbers, texts[0].categories if texts else None
     if len(texts) < len(members):
         report.caution("read as text, since it is text in some of the files")
-    labels = read_categories(np.concatenate([s.cells.astype(object) for s in members]), Report())
+    labels = read_categories(
+        np.concatenate([np.asarray(s.cells, object) for s in members]), Report()
+    )
     return np.where(labels.codes < 0, np.nan, labels.codes), labels.categories
 
 

@@ -12,7 +12,7 @@ from tinyml.workflows.tables.report import listed, quoted
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|guid|serial|编号|序号)|#?|no|nr|row( no| number| num)?|index|idx"
-    r"|(record|line|sample|serial|sr|s) ?(no|number|num)|record|seq|(unnamed|column) \d+"
+    r"|(record|line|sample|serial|sr|s) ?(no|number|num)|record|seq|unnamed:? \d+|column 1"
 )
 
 
@@ -83,6 +83,6 @@ def names_identifier(name: str) -> bool:
 
 def counts_rows(values: NDArray[np.float64]) -> bool:
     """Whether a column goes up by one from row to row, or down as in a reversed file."""
-    if len(values) < 3 or abs(values[1] - values[0]) != 1:
+    if len(values) < 3 or abs(float(values[1]) - float(values[0])) != 1:
         return False
     return bool((np.diff(values) == values[1] - values[0]).all())

@@ -1,4 +1,4 @@
-"""The call to pandas' parser, with settings chosen from the first rows."""
+"""The calls to pandas' parser: a piece of the file at a time, set up from the first rows."""
 
 import io
 import re
@@ -8,72 +8,135 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
+from tinyml.runtime.threads import get_num_threads, run_parts
 from tinyml.workflows.tables.layout import CLOCK, DATE, NUMBER, WORD, Layout, kind_of
 from tinyml.workflows.tables.progress import progress_bar
 from tinyml.workflows.tables.report import Report
-from tinyml.workflows.tables.spellings import BLANKS, GAPS
 from tinyml.workflows.tables.values import Cells
 
-_CHUNK_CELLS = 500_000
-_MARKERS = sorted(
-    {spell(word) for word in BLANKS | GAPS for spell in (str.lower, str.upper, str.title)}
-    - {"inf", "Inf", "INF"}
-    | {"NaN"}
-)
+# A piece's tokens stay in the cache, and each column's overhead is spread over many rows.
+_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**21, 2**16
+_LONGEST_TIME = "S80"
+# The commonest markers of a missing number, which the parser can skip at full speed. Each costs
+# time for every column of every piece, so `values` deals with the rest.
+_MARKERS = [
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "null",
+    "NULL",
+    "-",
+    "?",
+    "unavailable",
+    "unknown",
+]
 
 
-def column_type(sample: list[str]) -> Any:
+def column_type(sample: list[str], as_typed: bool) -> str | None:
     """How the parser is to deliver a column. None lets it try for numbers."""
-    sample = sample[:: len(sample) // 40 + 1]
-    kinds = Counter(map(kind_of, sample))
-    if kinds[DATE] + kinds[CLOCK] > kinds[WORD] + kinds[NUMBER]:
-        # Bytes cost no Python objects. The margin is for longer spellings further down.
-        longest = max(len(cell.encode()) for cell in sample if kind_of(cell) in (DATE, CLOCK))
-        return f"S{(longest + 28) // 8 * 8}"
-    return object if kinds[WORD] > kinds[NUMBER] else None
+    kinds = Counter(map(kind_of, sample[:: len(sample) // 40 + 1]))
+    if not as_typed and kinds[DATE] + kinds[CLOCK] > kinds[WORD] + kinds[NUMBER]:
+        # Bytes cost no Python objects. A last byte that is filled shows that a cell was cut.
+        return f"S{min(80, max(len(cell.encode()) for cell in sample) // 8 * 8 + 8)}"
+    if as_typed or kinds[WORD] > kinds[NUMBER]:
+        return "category" if 2 * len(set(sample)) < len(sample) else "object"
+    return None
 
 
 def parse_columns(
     body: bytes,
     layout: Layout,
-    width: int,
-    types: dict[int, Any],
+    types: list[str | None],
     decimal: str | None,
     report: Report,
 ) -> list[Cells]:
-    stream, done = io.BytesIO(body), 0
-    parts: list[list[Cells]] = [[] for _ in range(width)]
-    read_csv: Callable[..., Any] = pd.read_csv
-    try:
-        with progress_bar("Reading", len(body)) as advance:
-            for chunk in read_csv(
-                stream,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                names=range(width),
-                index_col=False,
-                dtype={position: kind for position, kind in types.items() if kind},
-                decimal=decimal or ".",
-                keep_default_na=False,
-                na_values={at: [""] if types.get(at, object) else _MARKERS for at in range(width)},
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=False,
-                chunksize=max(1000, _CHUNK_CELLS // width),
+    """One column for each of `types`, and one row for each line, blank or not."""
+    mark = layout.separator.encode()
+    settings = {
+        "sep": r"\s+" if mark == b" " else layout.separator,
+        "names": range(len(types)),
+        "index_col": False,
+        "decimal": decimal or ".",
+        "keep_default_na": False,
+        "na_values": {at: [""] if kind else _MARKERS for at, kind in enumerate(types)},
+        "skip_blank_lines": False,
+        "low_memory": False,
+    }
+    is_padded = mark + b" " in body[: 2**16]
+    cuts = _cuts(body, max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * len(types)))
+    pieces: list[list[Cells]] = [[] for _ in cuts[1:]]
+    waiting = iter(range(len(pieces)))
+    failures: dict[int, str] = {}
+
+    def work(_: int) -> None:
+        try:
+            for number in waiting:
+                text = body[cuts[number] : cuts[number + 1]]
+                # This setting halves the parser's speed, so only padded files get it.
+                padded = is_padded or (b'"' in text and mark + b' "' in text)
+                try:
+                    pieces[number] = _parse(text, types, {**settings, "skipinitialspace": padded})
+                except pd.errors.ParserError as error:
+                    failures[number] = str(error)
+                    return
+                advance(len(text))
+        finally:
+            list(waiting)  # A failure or Ctrl-C here stops the other threads too.
+
+    with progress_bar("Reading", len(body)) as advance:
+        run_parts(work, min(get_num_threads(), len(pieces)))
+    if failures:
+        above = layout.sample[0].line + body.count(b"\n", 0, cuts[min(failures)])
+        raise report.error(_parser_message(failures[min(failures)], above))
+    return [_joined(parts) for parts in zip(*pieces, strict=True)]
+
+
+def _cuts(body: bytes, size: int) -> list[int]:
+    """Offsets of line starts about `size` apart, none within quotes."""
+    cuts, checked, quotes = [0], 0, 0
+    while 0 < (cut := body.find(b"\n", checked + size) + 1) < len(body):
+        if body.find(b'"', checked, cut) >= 0:
+            quotes += body.count(b'"', checked, cut)
+        checked = cut
+        if quotes % 2 == 0:
+            cuts.append(cut)
+    return [*cuts, len(body)]
+
+
+def _parse(text: bytes, types: list[str | None], settings: dict[str, Any]) -> list[Cells]:
+    read_csv: Callable[..., pd.DataFrame] = pd.read_csv
+    dtype = {position: kind for position, kind in enumerate(types) if kind}
+    frame = read_csv(io.BytesIO(text), dtype=dtype, **settings)
+    columns: list[Cells] = []
+    for kind, (_, column) in zip(types, frame.items(), strict=True):
+        if kind == "category":
+            labels = column.cat.categories.astype(object)
+            columns.append(pd.Categorical.from_codes(column.cat.codes.to_numpy(), labels))
+        elif kind is None:
+            columns.append(column.to_numpy(None if column.dtype.kind in "iuf" else object))
+        else:
+            cells = np.ascontiguousarray(column.to_numpy(), kind)
+            size = cells.dtype.itemsize
+            if (
+                kind[0] == "S"
+                and kind != _LONGEST_TIME
+                and cells.view(np.uint8)[size - 1 :: size].any()
             ):
-                for position, (_, column) in enumerate(chunk.items()):
-                    parts[position].append(_as_array(column, types.get(position)))
-                advance(stream.tell() - done)
-                done = stream.tell()
-    except pd.errors.ParserError as error:
-        raise report.error(_parser_message(str(error), layout.sample[0].line)) from None
-    return [np.concatenate(pieces) for pieces in parts]
+                return _parse(text, [_LONGEST_TIME if k == kind else k for k in types], settings)
+            columns.append(cells)
+    return columns
 
 
-def _as_array(column: "pd.Series[Any]", kind: Any) -> Cells:
-    if kind is None and column.dtype.kind in "iuf":
-        return column.to_numpy(np.float64)
-    return column.to_numpy(kind or object)
+def _joined(parts: tuple[Any, ...]) -> Cells:
+    if isinstance(parts[0], pd.Categorical):
+        return union_categoricals(list(parts))
+    are_numbers = all(part.dtype.kind in "iuf" for part in parts)
+    return np.concatenate(parts, dtype=np.float64 if are_numbers else None)
 
 
 def _parser_message(message: str, lines_above: int) -> str:

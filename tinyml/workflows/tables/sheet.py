@@ -77,7 +77,7 @@ def read_sheet(
     source = open_source(path, options.encoding, options.sheet, report)
     data = source.text
     if b"\r" in data:
-        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = _with_unix_lines(data)
     layout = find_layout(data, "\t" if source.is_workbook else None, report)
     names = _unique_names(layout.names, report)
     as_typed = [*text, options.time] if options.time and options.time_format else text
@@ -116,35 +116,40 @@ def _read_columns(
     if (len(body) + 1) * width > MAX_CELLS and (body.count(b"\n") + 1) * width > MAX_CELLS:
         raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
     samples = [layout.column(position) for position in range(len(names))]
-    types = {
-        position: object if name in as_typed else column_type(samples[position])
-        for position, name in enumerate(names)
-    }
-    own_marks = {}
+    types = [
+        column_type(cells, name in as_typed) for name, cells in zip(names, samples, strict=True)
+    ]
+    own_marks: dict[str, str | None] = {}
     for position, name in enumerate(names):
-        if (
-            not options.decimal
-            and not types[position]
-            and (mark := thousands_shown(samples[position]))
+        if not (options.decimal or types[position]) and (
+            mark := thousands_shown(samples[position])
         ):
             report.caution(f"{quoted(name)}: {mark!r} separates thousands; else give --decimal")
-            types[position], own_marks[name] = object, "," if mark == "." else "."
-    numeric = [position for position, kind in types.items() if kind is None]
+            types[position], own_marks[name] = "object", "," if mark == "." else "."
+    numeric = [position for position, kind in enumerate(types) if kind is None]
     decimal = options.decimal or decimal_shown(
-        [cell for at in numeric for cell in samples[at][: 2000 // len(numeric) + 1]]
+        [cell for at in numeric for cell in samples[at][: 600 // len(numeric) + 1]]
     )
-    columns = parse_columns(body, layout, width, types, decimal, report)
+    types += ["S8"] * (width - len(names))
+    columns = parse_columns(body, layout, types, decimal, report)
     if decimal is None:
-        late = (c for at in numeric if columns[at].dtype == object for c in pd.unique(columns[at]))
-        decimal = decimal_shown([cell for cell in late if isinstance(cell, str)][:2000])
+        texts = (pd.unique(columns[at]) for at in numeric if columns[at].dtype.kind == "O")
+        decimal = decimal_shown([c for cells in texts for c in cells[:2000] if isinstance(c, str)])
         if decimal == ",":
-            columns = parse_columns(body, layout, width, types, decimal, report)
-    return columns, dict.fromkeys(names, decimal) | own_marks
+            columns = parse_columns(body, layout, types, decimal, report)
+    return columns, {name: own_marks.get(name, decimal) for name in names}
 
 
 def is_empty(cells: Cells) -> NDArray[np.bool_]:
-    empty: NDArray[np.bool_] = cells == b"" if cells.dtype.kind == "S" else pd.isna(cells)
-    return empty
+    return np.asarray(cells == b"" if cells.dtype.kind == "S" else pd.isna(cells))
+
+
+def _with_unix_lines(data: bytes) -> bytes:
+    codes = np.frombuffer(data, np.uint8)
+    is_return = codes == ord("\r")
+    if np.count_nonzero(is_return) == np.count_nonzero(is_return[:-1] & (codes[1:] == ord("\n"))):
+        return data.replace(b"\r", b"")  # Several times faster than replacing pairs.
+    return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _unique_names(given: list[str], report: Report) -> list[str]:
@@ -162,8 +167,8 @@ def _unique_names(given: list[str], report: Report) -> list[str]:
 
 
 def _refuse_unnamed(cells: Cells, lines: NDArray[np.intp], report: Report) -> None:
-    for row in np.flatnonzero(~is_empty(cells)):
-        if str(cells[row]).strip():
+    for row in np.flatnonzero(cells.view(np.uint8)[:: cells.dtype.itemsize]):
+        if cells[row].strip():
             raise report.error(
                 f"line {lines[row]} has more cells than the header has names; "
                 "add the missing name, or put quotes around cells that hold the separator"

@@ -1,12 +1,15 @@
 """From a path to UTF-8 delimited text, within the size limits."""
 
+import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from typing import NamedTuple
 
 import chardet
+import numpy as np
 
 from tinyml.workflows.tables.report import Report, quoted
 from tinyml.workflows.tables.workbooks import workbook_text
@@ -44,18 +47,28 @@ def open_source(path: FilePath, encoding: str | None, sheet: str | None, report:
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise report.error("this is an old .xls or a locked workbook; save it as .xlsx or CSV")
 
+    if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # A logger that loses power leaves a run of NULs, and starts afresh after it.
+        data = re.sub(b"\0{16,}", b"\n", data)
+    # Mostly only the header has a letter such as °. The ASCII below it needs no decoding.
+    rest = data.find(b"\n", 2**16) + 1
+    codes = np.frombuffer(data, np.uint8)[rest:].view(np.int8)
+    if encoding or not rest or codes.min(initial=1) <= 0:
+        rest = len(data)
+    head = data[:rest]
     encoding = encoding or chardet.detect(
-        data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1
+        head, include_encodings=_ENCODINGS, max_bytes=len(head) + 1
     ).get("encoding")
     if encoding is None:
         raise report.error("this is neither text nor an .xlsx workbook")
     try:
-        decoded = data.decode(encoding)
+        decoded = head.decode(encoding)
     except (UnicodeError, LookupError) as error:
         raise report.error(f"{error}; name the file's encoding with --encoding") from None
-    # A logger that loses power leaves NULs. Files joined end to end keep each byte-order mark.
+    # Fixed-width cells are padded with NULs. Files joined end to end keep each byte-order mark.
     text = decoded.replace("\0", "").replace("\ufeff", "").encode()
-    return Source(text, "ascii" if data.isascii() else encoding.lower(), False)
+    whole = data if text == head else text + memoryview(data)[rest:]
+    return Source(whole, "ascii" if head.isascii() else encoding.lower(), False)
 
 
 def _gunzip(data: bytes, room: int, report: Report) -> bytes:

@@ -33,7 +33,7 @@ _CLOCK = (
     r"|(?P<bare_hour>00?)\s*(?P<bare_half>[ap]m)\b"
 )
 _ZONE = (
-    r"\s*(?P<zone>[a-z]{1,5})?\s*(?:(?P<sign>[-+])(?P<zone_hour>00?):?(?P<zone_minute>00)?)?"
+    r" *(?P<zone>[a-z]{1,5})? *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:)):?(?P<zone_minute>00)?)?"
     r"(?:\s*\([\w ]+\)|\[[\w/]+\]|\s[a-z]{3,4})?"
 )
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
@@ -47,6 +47,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _STAMPS = [
     re.compile(pattern)
     for pattern in (
+        rf"{_DATES[0]}[t_ ](?P<hour>00)-(?P<minute>00)-(?P<second>00)",
         *(rf"{_WEEKDAY}{date}(?:(?:[t_ ,-]+| at )(?:{_CLOCK}){_ZONE})?" for date in _DATES),
         rf"(?P<a>0000)(?P<b>00)(?P<c>00)[t_ -](?P<hour>00):?(?P<minute>00):?(?P<second>00)?{_ZONE}",
         rf"{_WEEKDAY}{_NAME} +(?P<a>00?) (?:{_CLOCK}){_ZONE} (?P<c>0000)",

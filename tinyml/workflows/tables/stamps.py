@@ -72,6 +72,7 @@ def parse_stamps(
             if stamps.offsets is None:
                 stamps.offsets = np.full(len(cells), NO_TIME)
             minutes = fields["zone_hour"] * 60 + fields.get("zone_minute", 0)
+            time[minutes > 14 * 60] = NO_TIME
             stamps.offsets[rows] = shape.sign * minutes.astype(np.int64) * MINUTE
         elif shape.zone:
             earlier = stamps.abbreviations.get(shape.zone, rows[:0])

@@ -132,7 +132,9 @@ def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Repo
     else:
         if cells.dtype.kind != "S":
             cells = np.array([cell.encode()[:80] for cell in _spelt(sheet, used[0])])
-        stamps = parse_stamps(cells, report, dated=True, clock=clock and clock.wall, order=order)
+        stamps = parse_stamps(
+            cells, report, dated=True, clock=clock.wall if clock else None, order=order
+        )
     return dataclasses.replace(clock, wall=stamps.wall, order=stamps.order) if clock else stamps
 
 
@@ -188,7 +190,8 @@ def _all_midnight(cells: NDArray[np.bytes_]) -> bool:
 def _numbers(sheet: Sheet, name: str, most: int | None = None) -> NDArray[np.float64]:
     cells = sheet.columns[name]
     cells = cells[:: len(cells) // most + 1] if most else cells
-    return np.asarray(pd.to_numeric(cells, errors="coerce"), np.float64)
+    numbers = np.asarray(pd.to_numeric(np.asarray(cells), errors="coerce"), np.float64)
+    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 def _number_form(numbers: NDArray[np.float64]) -> str | None:
@@ -207,7 +210,8 @@ def _number_form(numbers: NDArray[np.float64]) -> str | None:
 
 def _looks_like_epoch(numbers: NDArray[np.float64]) -> bool:
     """Without a telling name, only steadily rising times since 2010 count."""
-    form, steps = _number_form(numbers), np.diff(numbers[:2000])
+    numbers = numbers[:2000][np.isfinite(numbers[:2000])]
+    form, steps = _number_form(numbers), np.diff(numbers)
     if form not in _EPOCH_UNITS or len(steps) < 3 or not (steps > 0).all():
         return False
     usual = np.median(steps)

@@ -24,7 +24,9 @@ def table_text(data: bytes, layout: Layout, report: Report) -> bytes:
     body = data[start : _end_of_table(data, start, layout, report)]
     if layout.header and layout.header.typed < len(layout.header.cells) > 1:
         header = data[:start].split(b"\n")[layout.header.line]
-        if b"\n" + header in body:
+        # Looking for one byte that rows rarely have is much faster than for the whole line.
+        telltale = min(header, key=body[:4096].count)
+        if telltale in body and b"\n" + header in body:
             body, repeats = re.subn(b"(?m)^" + re.escape(header) + b"$", b"", body)
             report.note(f"skipped {count(repeats, 'repeat')} of the header")
     if b"#" in body and not any(is_comment(row.cells[0]) for row in layout.sample):

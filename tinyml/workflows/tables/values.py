@@ -12,8 +12,8 @@ from tinyml.workflows.tables.names import folded, tidy
 from tinyml.workflows.tables.report import Report, count, listed, quoted
 from tinyml.workflows.tables.spellings import BLANKS, STATES, is_missing, read_number
 
-# Floats where the parser read every cell as a number; otherwise objects, NaN for an empty cell.
-Cells = NDArray[Any]
+# Floats where the parser read every cell as a number; otherwise objects or a Categorical.
+Cells = Any
 Values = NDArray[np.float64] | pd.Categorical
 
 _SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -32768.0)
@@ -21,9 +21,9 @@ _SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -32768.0)
 
 def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
     """`decimal` is the file's decimal mark, if anything in it has shown one."""
-    if cells.dtype != object:
+    if cells.dtype.kind != "O":
         return _without_placeholders(cells, report)
-    codes, spellings = pd.factorize(cells)
+    codes, spellings = distinct(cells)
     uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
     # A last entry for code -1, the empty cell.
     numbers = np.full(len(spellings) + 1, np.nan)
@@ -63,8 +63,18 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
 
 def read_categories(cells: Cells, report: Report) -> pd.Categorical:
     """The cells as typed, even where they are numbers or states."""
-    codes, spellings = pd.factorize(cells)
+    codes, spellings = distinct(cells)
     return _categories(codes, spellings, report)
+
+
+def distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+    """Each cell's code, -1 if it is empty, and the spellings that occur."""
+    if isinstance(cells, pd.Categorical) and len(cells.categories) < len(cells):
+        used = np.bincount(cells.codes + np.intp(1), minlength=len(cells.categories) + 1)[1:]
+        if used.all():
+            return cells.codes.astype(np.intp), cells.categories.to_numpy(object)
+    codes, spellings = pd.factorize(cells)
+    return codes, np.asarray(spellings, object)
 
 
 def category_key(text: str) -> str:
@@ -128,7 +138,8 @@ def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd
     order = {key: code for code, key in enumerate(sorted(chosen))}
     recoded = np.array([*(order.get(key, -1) for key in keys), -1])
     categories: pd.Index[Any] = pd.Index([chosen[key] for key in order], dtype=str)
-    return pd.Categorical.from_codes(recoded[codes], categories)
+    small = recoded.astype(np.min_scalar_type(-len(order) - 1))
+    return pd.Categorical.from_codes(small[codes], categories, validate=False)
 
 
 def _without_placeholders(numbers: NDArray[np.float64], report: Report) -> NDArray[np.float64]:

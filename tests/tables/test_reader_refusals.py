@@ -1,0 +1,114 @@
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tinyml import read_log, read_table
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n ,\n", "no rows"),
+        (b"time,x\n", "no rows"),
+        (b'{"time": 1}', "JSON"),
+        (bytes(range(256)) * 9, "neither text"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), "old .xls"),
+        (b"PK\x03\x04 cut short", "not a readable .xlsx"),
+        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "damaged"),
+        (b"time,x\n2024-01-01,19,8\n2024-01-02,19,9\n", "line 2 has more cells"),
+        (b"a,b\n" + b"1,2\n" * 400 + b"1,2,3,4,5\n", "line 402 has 5 cells"),
+        (b'a,b\n1,2\n3,"4\n5,6\n', "quote that opens on line 3"),
+        (b"a," * 20_001 + b"\n1\n", "limit of 20,000 columns"),
+        (b"a" * 2**21, "first lines are over the limit"),
+        (gzip.compress(b"0" * 2**25), "unpacks to more than its limit of 16 MiB"),
+        (
+            b"a," * 9_999 + b"a\n" + (b"1," * 9_999 + b"1\n") * 60 + b"\n" * 50_000,
+            "400,000,000 cells",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_file(write_file, content, message):
+    with pytest.raises(ValueError, match=rf"bad\.csv: .*({message})"):
+        read_table(write_file(content, "bad.csv"))
+
+
+def test_file_over_the_size_limit(tmp_path):
+    with open(tmp_path / "huge.csv", "wb") as file:
+        file.truncate(2**31 + 1)
+    with pytest.raises(ValueError, match="limit of 2 GiB"):
+        read_table(tmp_path / "huge.csv")
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        (b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "1,048,576 rows by 16,384"),
+        (b" " * 2**25, "unpacks to more than"),
+    ],
+    ids=["far cell", "padding"],
+)
+def test_workbook_that_would_exhaust_memory(cases_dir, write_file, addition, message):
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(cases_dir / "logs/workbook.xlsx") as source,
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as copy,
+    ):
+        for name in source.namelist():
+            copy.writestr(
+                name, source.read(name).replace(b"</sheetData>", addition + b"</sheetData>")
+            )
+    with pytest.raises(ValueError, match=message):
+        read_table(write_file(packed.getvalue()))
+
+
+def test_bad_options(cases_dir):
+    path = cases_dir / "logs/german.csv"
+    for options, message in [
+        ({"encoding": "utf-8"}, "--encoding"),
+        ({"encoding": "klingon"}, "unknown encoding"),
+        ({"decimal": ";"}, "decimal must be"),
+        ({"time": "Datun"}, "the nearest: 'Datum'"),
+        ({"time": "Fenster"}, "cannot read '0"),
+        ({"time_format": "%Q"}, "%Q"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read_log(path, **options)
+    with pytest.raises(ValueError, match="no sheet is named 'Data'; there are 'Sheet1'"):
+        read_log(cases_dir / "logs/workbook.xlsx", sheet="Data")
+    with pytest.raises(ValueError, match="no file"):
+        read_log([])
+    for source in (3, io.StringIO("a\n1\n"), None):
+        with pytest.raises(TypeError):
+            read_log(source)
+
+
+def test_missing_extra_says_what_to_install():
+    code = "import sys; sys.modules['pandas'] = None; import tinyml; tinyml.read_log"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "pip install pandas python-calamine chardet tqdm" in result.stderr
+
+
+CELLS = [
+    "", " ", "time", "value", "sensor", "#", "# x", "a b", "on", "n/a", "Total", '"', "1", "-2.5",
+    "3,5", "1e999", "2024-01-13 10:00", "2024-01-13 11:00Z", "01/02/24", "10:30", "1705017600", "é",
+]  # fmt: skip
+
+
+@settings(max_examples=150)
+@given(st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=7), st.sampled_from(",;\t "))
+def test_any_jumble_is_read_or_refused_by_name(tmp_path_factory, rows, separator):
+    path = tmp_path_factory.getbasetemp() / "jumble.csv"
+    path.write_text("\n".join(separator.join(row) for row in rows), encoding="utf-8")
+    for read in (read_table, read_log):
+        try:
+            assert len(read(path, warn=False))
+        except ValueError as error:
+            assert "jumble.csv" in str(error)

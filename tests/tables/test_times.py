@@ -1,0 +1,144 @@
+from datetime import datetime
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tinyml import read_log, read_table
+from tinyml.workflows.tables.report import ReadingWarning
+
+FORMATS = [
+    "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.000", "%Y/%m/%d %H:%M:%S", "%Y.%m.%d. %H:%M:%S",
+    "%d.%m.%Y, %H:%M:%S", "%d/%m/%Y %H.%M.%S", "%m/%d/%Y %I:%M:%S %p", "%m-%d-%Y %I:%M:%S\u202f%p",
+    "%d-%b-%y %I:%M:%S %p", "%b %d, %Y %H:%M:%S", "%A, %B %d, %Y at %I:%M:%S %p",
+    "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S", "%Y%m%d%H%M%S", "%Y年%m月%d日 %H时%M分%S秒",
+    "%Y-%m-%d_%H-%M-%S", "%d%b%Y %H:%M:%S",
+]  # fmt: skip
+
+
+@pytest.fixture
+def times(write_file):
+    def read(cells, name="time", **options):
+        text = "".join(f"{cell};{n}\n" for n, cell in enumerate(cells))
+        return read_log(write_file(f"{name};x\n{text}"), **options)
+
+    return read
+
+
+@settings(max_examples=100)
+@given(
+    st.sampled_from(FORMATS),
+    st.lists(st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)), max_size=8),
+)
+def test_what_strftime_writes_is_read_back(tmp_path_factory, time_format, moments):
+    moments = [moment.replace(microsecond=0) for moment in [datetime(2024, 2, 29), *moments]]
+    path = tmp_path_factory.getbasetemp() / "times.csv"
+    text = "".join(f"{moment.strftime(time_format)};1\n" for moment in moments)
+    path.write_text("time;x\n" + text, encoding="utf-8")
+    assert read_table(path)["time"].tolist() == moments
+
+
+@pytest.mark.parametrize(
+    ("cells", "first"),
+    [
+        (["01/02/2024 10:00"] * 500 + ["13/02/2024 10:00"], "2024-02-01 10:00:00"),
+        (["01/02/2024 23:00", "01/02/2024 23:30", "02/02/2024 00:00"], "2024-02-01 23:00:00"),
+        (["01/02/2024 23:00", "01/02/2024 23:30", "01/03/2024 00:00"], "2024-01-02 23:00:00"),
+        (["01.02.2024 10:00"], "2024-02-01 10:00:00"),
+        (["03/03/2024 10:00"], "2024-03-03 10:00:00"),
+        (["13/02/24 10:00", "14/02/24 10:00"], "2024-02-13 10:00:00"),
+        (["24-02-13 10:00", "24-02-14 10:00"], "2024-02-13 10:00:00"),
+        (["2024-01-01 24:00"], "2024-01-02 00:00:00"),
+        (["2024/1/2 下午 3:04:05"], "2024-01-02 15:04:05"),
+        (["3. März 2024 10:00"], "2024-03-03 10:00:00"),
+        (["45303.5", "45303.75"], "2024-01-12 12:00:00"),
+        (["1705017600.25"], "2024-01-12 00:00:00.250000+00:00"),
+        (["2024-01-01 10:00+0530"], "2024-01-01 10:00:00+05:30"),
+        (["2024-01-01 10:00-05:00", "2024-07-01 10:00-04:00"], "2024-01-01 15:00:00+00:00"),
+        (["2024-07-01 10:00 CEST"], "2024-07-01 10:00:00+02:00"),
+        (["01-Jan-24 10:00 AM CST"], "2024-01-01 10:00:00-06:00"),
+        (
+            ["Fri Jan 12 2024 10:00:00 GMT+0100 (Central European Time)"],
+            "2024-01-12 10:00:00+01:00",
+        ),
+    ],
+)
+def test_first_time(times, cells, first):
+    assert str(times(cells, warn=False).index[0]) == first
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/01/2024", "01/02/2024", "01/03/2024"], "could be 1 February"),
+        (["13/01/2024 10:00", "01/14/2024 10:00"], "has the day first but"),
+        (["2024-02-30 10:00"], "cannot read '2024-02-30 10:00' on line 2"),
+        (["10:00", "10:30"], "found no dates"),
+        (["0", "43200", "86400"], "found no dates"),
+    ],
+)
+def test_refusals(times, cells, message):
+    with pytest.raises(ValueError, match=message):
+        times(cells)
+
+
+def test_unreadable_time_is_reported(times):
+    with pytest.warns(ReadingWarning, match="1 row with no readable time, the first on line 3"):
+        assert times(["2024-01-01 10:00", "2024-01-01 1", "2024-01-01 12:00"])["x"].tolist() == [
+            0,
+            2,
+        ]
+
+
+def test_own_format_and_column(times):
+    log = times(["2024 032 10h", "2024 033 11h"], "at", time="AT", time_format="%Y %j %Hh")
+    assert list(log.index) == [datetime(2024, 2, 1, 10), datetime(2024, 2, 2, 11)]
+    log = times(["2024 032 +0200"], time_format="%Y %j %z")
+    assert str(log.index[0]) == "2024-02-01 00:00:00+02:00"
+
+
+def test_timezone_converts_or_localises(times):
+    def first(cell, zone, name="time"):
+        return str(times([cell], name, timezone=zone).index[0])
+
+    assert first("2024-01-01 10:00Z", "europe/berlin") == "2024-01-01 11:00:00+01:00"
+    assert first("2024-01-01 10:00", "UTC+8") == "2024-01-01 10:00:00+08:00"
+    assert first("2024-01-01 10:00 CST", "Asia/Shanghai") == "2024-01-01 10:00:00+08:00"
+    assert first("2024-01-01 10:00", "UTC", "Time (GMT+8h)") == "2024-01-01 02:00:00+00:00"
+    with pytest.raises(ValueError, match="'Mars' is no time zone"):
+        first("2024-01-01 10:00", "Mars")
+    with pytest.raises(ValueError, match="skipped 2024-03-31 02:30"):
+        first("2024-03-31 02:30", "Europe/Berlin")
+
+
+def test_abbreviation_of_several_zones_is_not_guessed(times):
+    with pytest.warns(ReadingWarning, match="'IST' names no one zone"):
+        assert times(["2024-01-01 10:00 IST"]).index.tz is None
+
+
+@pytest.mark.parametrize("step", ["60min", "15min", "7min"])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_repeated_hour(times, step, direction):
+    instants = pd.date_range(
+        "2023-11-04 20:00", "2023-11-05 06:00", freq=step, tz="America/Chicago"
+    )
+    cells = instants.strftime("%Y-%m-%d %H:%M")[::direction]
+    with pytest.raises(ValueError, match="2023-11-05 01:00 comes twice"):
+        times(cells)
+    log = times(cells, timezone="America/Chicago")
+    assert list(log.index) == list(instants)
+    assert log["x"].tolist() == list(range(len(cells)))[::direction]
+
+
+def test_repeated_hour_for_each_sensor(write_file):
+    instants = pd.date_range("2024-10-27", periods=12, freq="30min", tz="Europe/Berlin")
+    lines = (f"{t:%F %T},{name},{n}\n" for n, t in enumerate(instants) for name in "ab")
+    log = read_log(write_file("time,sensor,value\n" + "".join(lines)), timezone="Europe/Berlin")
+    assert log.to_dict("list") == {"a": list(range(12)), "b": list(range(12))}
+
+
+def test_rows_out_of_order_are_no_clock_change(times):
+    cells = list(pd.date_range("2024-01-10", periods=12, freq="30min"))
+    cells[4], cells[5] = cells[5], cells[4]
+    assert times(cells)["x"].tolist()[3:7] == [3, 5, 4, 6]
