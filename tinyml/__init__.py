@@ -19,6 +19,7 @@ _HOMES = {
     "set_num_threads": "runtime.threads",
     "show_config": "runtime.config",
     "solve_lstm": "workflows.problems.lstm",
+    "solve_softmax": "workflows.problems.softmax",
 }
 
 __all__ = list(_HOMES)
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from tinyml.runtime.threads import set_num_threads as set_num_threads
     from tinyml.workflows.loading import load as load
     from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
+    from tinyml.workflows.problems.softmax import solve_softmax as solve_softmax
     from tinyml.workflows.tables.log import read_log as read_log
     from tinyml.workflows.tables.table import read_table as read_table
 else:

@@ -19,6 +19,7 @@ from tinyml.runtime.extras import MissingExtraError
 
 COMMANDS = {
     "lstm": "run an LSTM layer over a file of numbers",
+    "softmax": "fit softmax regression to a file of numbers, and predict",
     "info": "show the version, instruction set and thread limit",
 }
 
