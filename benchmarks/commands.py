@@ -14,8 +14,6 @@ import tinyml
 from benchmarks.harness import Table, median_times, readable
 
 SCRIPTS = Path(__file__).parent / "scripts"
-# At these tolerances each of scikit-learn's solvers ends within about 1e-6 of the minimum.
-SOLVERS = {"lbfgs": 1e-5, "newton-cholesky": 1e-4}
 
 
 def python(*arguments: object) -> bytes:
@@ -56,13 +54,11 @@ def time_softmax(path: Path) -> None:
     with Table("`tinyml softmax`, whole process", "8×") as table:
         for style in ("%.4f", "%.18e"):
             write_problem(path, header, [x], style)
-            calls = {"tinyml": partial(python, "-m", "tinyml", "softmax", path)}
-            ours = np.array(calls["tinyml"]().split())
-            for solver, tolerance in SOLVERS.items():
-                peer = partial(python, SCRIPTS / "sklearn_softmax.py", path, solver, tolerance)
-                # The peer stops a little short, which can move a row that lies on a boundary.
-                assert np.mean(ours == np.array(peer().split())) >= 0.998
-                calls[f"scikit-learn {solver}"] = peer
+            calls = {
+                "tinyml": partial(python, "-m", "tinyml", "softmax", path),
+                "scikit-learn": partial(python, SCRIPTS / "sklearn_softmax.py", path),
+            }
+            assert calls["tinyml"]() == calls["scikit-learn"]()
             notes = f"written as `{style}`, {path.stat().st_size / 1e6:.0f} MB"
             table.add(f"{rows:,}×{features}×{classes}", median_times(calls, rounds=3), notes)
 
