@@ -7,8 +7,11 @@ __version__ = "0.1.0"
 
 # Each name loads on first use, so a gateway pays only for what it calls.
 _HOMES = {
+    "Dense": "models.layers.dense",
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
+    "Network": "models.layers.network",
+    "Rescale": "models.layers.dense",
     "SoftmaxRegression": "models.estimators.softmax.estimator",
     "SequenceClassifier": "models.estimators.sequence.classifier",
     "SequenceRegressor": "models.estimators.sequence.regressor",
@@ -30,6 +33,9 @@ if TYPE_CHECKING:
     )
     from tinyml.models.estimators.sequence.regressor import SequenceRegressor as SequenceRegressor
     from tinyml.models.estimators.softmax.estimator import SoftmaxRegression as SoftmaxRegression
+    from tinyml.models.layers.dense import Dense as Dense
+    from tinyml.models.layers.dense import Rescale as Rescale
+    from tinyml.models.layers.network import Network as Network
     from tinyml.models.layers.recurrent import GRU as GRU
     from tinyml.models.layers.recurrent import LSTM as LSTM
     from tinyml.runtime.config import show_config as show_config

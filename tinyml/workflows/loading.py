@@ -10,8 +10,11 @@ from tinyml.runtime.model_file.fields import ModelFileError, Savable
 
 # A kind's name never changes; its class may move. Its module must import with NumPy alone.
 KINDS = {
+    "Dense": "models.layers.dense:Dense",
     "GRU": "models.layers.recurrent:GRU",
     "LSTM": "models.layers.recurrent:LSTM",
+    "Network": "models.layers.network:Network",
+    "Rescale": "models.layers.dense:Rescale",
     "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
     "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyml._native import recurrent as native
 from tinyml.models.layers.batches import pack_state, unpack_state
-from tinyml.runtime.arrays import Floats, as_floats, require_finite, whole_number
+from tinyml.runtime.arrays import Floats, FloatType, as_floats, require_finite, whole_number
 
 if TYPE_CHECKING:
     from tinyml.models.layers.recurrent import Recurrent
@@ -42,17 +42,25 @@ class Stream(native.Stepper):
         self._write_state(np.zeros(self._state_shape, self.layer.dtype))
 
     def _reading(self, x: Any) -> Floats:
-        reading = as_floats(x, "x", self.layer.dtype)
-        if reading.shape != self._reading_shape:
-            raise ValueError(f"x must have shape {self._reading_shape}, got {reading.shape}")
-        return np.ascontiguousarray(reading)
+        return as_reading(x, self._reading_shape, self.layer.dtype)
 
     def _refuse(self, reading: Floats) -> None:
-        try:
-            require_finite(reading, "x")
-            raise ValueError("x is so large that the layer's sums overflow")
-        except ValueError as error:
-            raise ValueError(f"{error}; the state is unchanged") from None
+        refuse_reading(reading)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.layer, self.batch_size), (None, {"state": self.state})
+
+
+def as_reading(x: Any, shape: tuple[int, ...], dtype: FloatType) -> Floats:
+    reading = as_floats(x, "x", dtype)
+    if reading.shape != shape:
+        raise ValueError(f"x must have shape {shape}, got {reading.shape}")
+    return np.ascontiguousarray(reading)
+
+
+def refuse_reading(reading: Floats) -> None:
+    try:
+        require_finite(reading, "x")
+        raise ValueError("x is so large that the layer's sums overflow")
+    except ValueError as error:
+        raise ValueError(f"{error}; the state is unchanged") from None

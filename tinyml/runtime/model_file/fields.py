@@ -52,6 +52,15 @@ class Fields:
 
     def __init__(self, values: dict[str, Any]) -> None:
         self.unread = dict(values)
+        self._groups: list[Fields] = []
+
+    def group(self, values: dict[str, Any]) -> Fields:
+        """A dict that was taken from here, as fields in their turn."""
+        self._groups.append(Fields(values))
+        return self._groups[-1]
+
+    def left_over(self) -> list[str]:
+        return [*self.unread, *(name for group in self._groups for name in group.left_over())]
 
     @overload
     def take(self, name: str, kind: type[Value]) -> Value: ...

@@ -115,8 +115,8 @@ def decode(tree: Any, arrays: Arrays, class_of: Callable[[str], type[Savable]]) 
         kind = class_of(content["kind"])
         fields = Fields(decode(content["fields"], arrays, class_of))
         model = kind._from_fields(fields)
-        if fields.unread:
-            raise UnknownName(f"{kind._kind}'s field {next(iter(fields.unread))!r}")
+        if unknown := fields.left_over():
+            raise UnknownName(f"{kind._kind}'s field {unknown[0]!r}")
         return model
     if tag not in _TAGS:
         raise UnknownName(f"the type {tag!r}")

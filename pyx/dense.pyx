@@ -1,0 +1,20 @@
+"""The layers that treat each time step alone, and the relay that streams through a whole network.
+
+A block of rows goes through every layer of a run before the next block starts, so nothing between
+two layers leaves the cache. Vectors run along the features.
+"""
+
+cimport cython
+cimport simd
+from cpython.mem cimport PyMem_Malloc
+from libc.math cimport INFINITY, M_SQRT1_2, erfc, log
+from libc.string cimport memset
+from simd cimport Vec, all_finite, copy_row, if_less, lanes, load, splat, store, value
+
+import numpy as np
+
+include "buffers.pxi"
+
+include "dense/activations.pxi"
+include "dense/run.pxi"
+include "dense/relay.pxi"

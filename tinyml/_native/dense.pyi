@@ -1,0 +1,28 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tinyml.runtime.arrays import Floats, Indices
+
+ACTIVATIONS: tuple[str, ...]
+
+class Run:
+    inputs: int
+    outputs: int
+    work: int
+    def __init__(self, layers: list[tuple[bool, Floats, str, float]]) -> None: ...
+    def fill(
+        self,
+        x: Floats,
+        y: Floats,
+        lengths: Indices | None,
+        batch_first: bool,
+        parts: int,
+        part: int,
+    ) -> None: ...
+    def step(self, x: Floats) -> Floats: ...
+
+class Relay:
+    def __init__(
+        self, stages: Iterable[Run | Callable[[Floats], Floats]], example: Floats
+    ) -> None: ...
+    def step(self, x: Any) -> Floats: ...

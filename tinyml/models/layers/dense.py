@@ -1,0 +1,258 @@
+"""Layers that treat each time step alone: `Dense` and `Rescale`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from tinyml._native import dense as native
+from tinyml.models.layers.recurrent import MOST_WEIGHTS
+from tinyml.runtime.arrays import (
+    Floats,
+    Indices,
+    as_floats,
+    float_type,
+    require_finite,
+    whole_number,
+    with_contiguous_rows,
+)
+from tinyml.runtime.model_file.fields import Fields, Savable
+from tinyml.runtime.threads import run_parts, threads_for
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+# The activations that take a parameter, and PyTorch's value for it.
+ALPHAS = {"leaky_relu": 0.01, "elu": 1.0, "hard_sigmoid": 1 / 6}
+
+
+class Stepwise(Savable):
+    """What Dense and Rescale share. A layer's weights never change, so threads may share it."""
+
+    _product: ClassVar[bool]
+
+    def _set_up(self, table: Floats, activation: str, alpha: float | None) -> None:
+        if activation not in native.ACTIVATIONS:
+            known = ", ".join(native.ACTIVATIONS)
+            raise ValueError(f"there is no activation {activation!r}; there are {known}")
+        if alpha is not None and activation not in ALPHAS:
+            raise ValueError(f"{activation} takes no alpha; only {', '.join(ALPHAS)} do")
+        self.activation = activation
+        self.alpha = ALPHAS.get(activation) if alpha is None else float(alpha)
+        if not np.isfinite(self.alpha or 0):
+            raise ValueError(f"alpha must be finite, got {alpha}")
+        self._table, self.dtype = np.ascontiguousarray(table), table.dtype
+        self.output_size: int = table.shape[1]
+        self.input_size: int = len(table) - 1 if self._product else self.output_size
+
+    def _rows(self, index: int | slice) -> Floats:
+        view: Floats = self._table[index]
+        view.flags.writeable = False  # The kernels have their own copy.
+        return view
+
+    @cached_property
+    def _run(self) -> native.Run:
+        return run_of([self])
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        """The output for `x`, whose last axis holds the features."""
+        given = as_floats(x, "x", self.dtype)
+        if given.shape[-1:] != (self.input_size,):
+            raise ValueError(f"x must have shape (…, {self.input_size}), got {given.shape}")
+        grid = given if given.ndim == 3 else given.reshape(-1, 1, self.input_size)
+        try:
+            y = apply(self._run, with_contiguous_rows(grid))
+        except ValueError:
+            require_finite(given, "x")
+            raise ValueError("x is so large that the layer's output overflows") from None
+        return y.reshape((*given.shape[:-1], self.output_size))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._from_fields, (Fields(self._to_fields()),)
+
+    def _options(self) -> str:
+        options = [f"activation={self.activation!r}"] * (self.activation != "linear")
+        options += [f"alpha={self.alpha:g}"] if self.alpha is not None else []
+        return ", ".join([*options, f"dtype='{self.dtype}'"])
+
+
+def run_of(layers: Sequence[Stepwise]) -> native.Run:
+    return native.Run([(it._product, it._table, it.activation, it.alpha or 0) for it in layers])
+
+
+def apply(
+    run: native.Run, x: Floats, lengths: Indices | None = None, batch_first: bool = True
+) -> Floats:
+    """A run's output for a 3-D `x`."""
+    outer, inner, _ = x.shape
+    y = np.empty((outer, inner, run.outputs), x.dtype)
+    threads = threads_for(outer * inner * run.work, outer * inner)
+    if threads == 1:
+        run.fill(x, y, lengths, batch_first, 1, 0)
+    else:
+        run_parts(partial(run.fill, x, y, lengths, batch_first, threads), threads)
+    return y
+
+
+def _require_within_limit(weights: int) -> None:
+    if weights > MOST_WEIGHTS:
+        raise ValueError(f"the layer needs {weights:,} weights; the limit is {MOST_WEIGHTS:,}")
+
+
+class Dense(Stepwise):
+    """`activation(x @ weight.T + bias)`, as PyTorch's Linear followed by an activation.
+
+    `alpha` is the slope of "leaky_relu" and "hard_sigmoid", and the depth of "elu".
+    """
+
+    _kind, _product = "Dense", True
+
+    def __init__(
+        self,
+        input_size: int,
+        output_size: int,
+        activation: str = "linear",
+        *,
+        alpha: float | None = None,
+        dtype: DTypeLike = "float64",
+        random_state: int | np.random.Generator | None = None,
+    ) -> None:
+        inputs = whole_number(input_size, "input_size")
+        outputs = whole_number(output_size, "output_size")
+        _require_within_limit(inputs * max(outputs, 32))
+        table = np.random.default_rng(random_state).uniform(-1, 1, (inputs + 1, outputs))
+        self._set_up((table * inputs**-0.5).astype(float_type(dtype)), activation, alpha)
+
+    @classmethod
+    def from_weights(
+        cls,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        activation: str = "linear",
+        *,
+        alpha: float | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
+        """A layer from `weight`, (outputs, inputs), whose dtype it takes, and `bias`."""
+        matrix = as_floats(weight, "weight", None if dtype is None else float_type(dtype))
+        if matrix.ndim != 2 or not matrix.size:
+            raise ValueError(f"weight must have shape (outputs, inputs), got {matrix.shape}")
+        _require_within_limit(matrix.shape[1] * max(len(matrix), 32))
+        vector = as_floats(np.zeros(len(matrix)) if bias is None else bias, "bias", matrix.dtype)
+        if vector.shape != (len(matrix),):
+            raise ValueError(f"bias must have shape ({len(matrix)},), got {vector.shape}")
+        require_finite(matrix, "weight")
+        require_finite(vector, "bias")
+        layer = cls.__new__(cls)
+        layer._set_up(np.vstack([vector, matrix.T]), activation, alpha)
+        return layer
+
+    @classmethod
+    def from_state_dict(
+        cls, weights: Mapping[str, Any], *, prefix: str = "", **options: Any
+    ) -> Self:
+        """A layer from a Linear's `weight` and `bias`, with the options of `from_weights`.
+
+        Only names that start with `prefix` are read, and every one of those must be used.
+        """
+        if not isinstance(weights, Mapping):
+            raise TypeError(f"weights must map names to arrays, got {type(weights).__name__}")
+        if f"{prefix}weight" not in weights and f"{prefix}.weight" in weights:
+            prefix += "."
+        weight, bias, names = f"{prefix}weight", f"{prefix}bias", [str(key) for key in weights]
+        if weight not in weights:
+            hints = " or ".join(f"prefix={n[:-6]!r}" for n in names if n.endswith("weight"))
+            raise ValueError(f"there is no tensor named {weight!r}{hints and ': try '}{hints}")
+        if unused := [n for n in names if n.startswith(prefix) and n not in (weight, bias)]:
+            raise ValueError(f"this layer has no use for {', '.join(unused)}")
+        return cls.from_weights(weights[weight], weights.get(bias), **options)
+
+    @property
+    def weight(self) -> Floats:
+        return self._rows(slice(1, None)).T
+
+    @property
+    def bias(self) -> Floats:
+        return self._rows(0)
+
+    def state_dict(self) -> dict[str, Floats]:
+        """Copies of the weights, with the names and shapes of PyTorch's Linear."""
+        return {"weight": self.weight.copy(), "bias": self.bias.copy()}
+
+    def _to_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("weight", "bias", "activation", "alpha")}
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        weight, bias = fields.floats("weight", None, None), fields.floats("bias", None)
+        activation, alpha = fields.take("activation", str), fields.take("alpha", float | None)
+        return cls.from_weights(weight, bias, activation, alpha=alpha)
+
+    def __repr__(self) -> str:
+        return f"Dense({self.input_size}, {self.output_size}, {self._options()})"
+
+
+class Rescale(Stepwise):
+    """`activation((x - mean) * factor + offset)`: a normalisation, its inverse, or an activation.
+
+    Each of the three is one number, or one for each of `size` features.
+    """
+
+    _kind, _product = "Rescale", False
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        mean: ArrayLike = 0.0,
+        factor: ArrayLike = 1.0,
+        offset: ArrayLike = 0.0,
+        activation: str = "linear",
+        alpha: float | None = None,
+        dtype: DTypeLike = "float64",
+    ) -> None:
+        size = whole_number(size, "size")
+        _require_within_limit(3 * size)
+        table = np.empty((3, size), float_type(dtype))
+        for row, (name, given) in enumerate([("mean", mean), ("factor", factor), ("offset", offset)]):
+            values = as_floats(given, name, table.dtype)
+            if values.shape not in ((), (size,)):
+                raise ValueError(f"{name} must be a number or {size} of them, got {values.shape}")
+            require_finite(values, name)
+            table[row] = values
+        self._set_up(table, activation, alpha)
+
+    @property
+    def mean(self) -> Floats:
+        return self._rows(0)
+
+    @property
+    def factor(self) -> Floats:
+        return self._rows(1)
+
+    @property
+    def offset(self) -> Floats:
+        return self._rows(2)
+
+    def _to_fields(self) -> dict[str, Any]:
+        names = "mean", "factor", "offset", "activation", "alpha"
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        mean = fields.floats("mean", None)
+        return cls(
+            len(mean),
+            mean=mean,
+            factor=fields.floats("factor", len(mean)),
+            offset=fields.floats("offset", len(mean)),
+            activation=fields.take("activation", str),
+            alpha=fields.take("alpha", float | None),
+            dtype=mean.dtype,
+        )
+
+    def __repr__(self) -> str:
+        return f"Rescale({self.input_size}, {self._options()})"
