@@ -11,8 +11,6 @@ from libc.math cimport INFINITY, M_SQRT1_2, erfc, log
 from libc.string cimport memset
 from simd cimport Vec, all_finite, copy_row, if_less, lanes, load, splat, store, value
 
-import numpy as np
-
 include "buffers.pxi"
 
 include "dense/activations.pxi"

@@ -1,9 +1,25 @@
 # One step of a whole network, with no Python frame between its layers.
 
+def other_precision(cnp.ndarray x not None):
+    """A contiguous float32 array as float64, or the reverse. What overflows becomes infinite."""
+    cdef bint single = real_type_of(x) == cnp.NPY_FLOAT
+    cdef void* source = data_of(x, real_type_of(x), min(cnp.PyArray_NDIM(x), 4), ANY)
+    y = cnp.PyArray_SimpleNew(
+        cnp.PyArray_NDIM(x), cnp.PyArray_DIMS(x), cnp.NPY_DOUBLE if single else cnp.NPY_FLOAT)
+    cdef void* target = cnp.PyArray_DATA(<cnp.ndarray>y)
+    cdef Py_ssize_t i
+    for i in range(cnp.PyArray_SIZE(x)):
+        if single:
+            (<double*>target)[i] = (<float*>source)[i]
+        else:
+            (<float*>target)[i] = (<double*>source)[i]
+    return y
+
+
 cdef class Relay:
     """Hands a reading to each of `stages` in turn: runs, or any callables.
 
-    A subclass supplies `_reading`, which converts an input, and `_refuse`, which explains a failure.
+    A subclass supplies `_reading`, to convert an input, and `_refuse`, to explain a failure.
     """
 
     cdef tuple stages

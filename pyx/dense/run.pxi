@@ -15,7 +15,7 @@ cdef struct Stage:
 
 # An array of shape (outer, inner, features). Strides count bytes.
 cdef struct Grid:
-    char* data
+    void* data
     Py_ssize_t outer_stride, inner_stride
 
 # Places `first` to `end` of two grids, counted along the inner axis first.
@@ -24,6 +24,15 @@ cdef struct Job:
     Py_ssize_t inner, first, end
     const Py_ssize_t* lengths
     bint batch_first
+
+
+cdef inline Grid grid_of(cnp.ndarray array) noexcept:
+    return Grid(
+        cnp.PyArray_DATA(array), cnp.PyArray_STRIDE(array, 0), cnp.PyArray_STRIDE(array, 1))
+
+
+cdef inline void* place(Grid grid, Py_ssize_t outer, Py_ssize_t inner) noexcept nogil:
+    return <char*>grid.data + outer * grid.outer_stride + inner * grid.inner_stride
 
 
 cdef inline void rescale(
@@ -88,12 +97,10 @@ cdef bint work_through(
     while job.first < job.end:
         rows = 0
         while rows < room and job.first < job.end:
-            targets[rows] = <floating*>(
-                job.y.data + outer * job.y.outer_stride + inner * job.y.inner_stride)
+            targets[rows] = <floating*>place(job.y, outer, inner)
             if job.lengths == NULL or (
                     inner < job.lengths[outer] if job.batch_first else outer < job.lengths[inner]):
-                copy_row(block + rows * stride, <floating*>(
-                    job.x.data + outer * job.x.outer_stride + inner * job.x.inner_stride), inputs)
+                copy_row(block + rows * stride, <floating*>place(job.x, outer, inner), inputs)
                 rows += 1
             else:
                 memset(targets[rows], 0, outputs * sizeof(floating))
@@ -199,19 +206,16 @@ cdef class Run:
             raise ValueError("a dense layer met a NaN or an infinity")
         return 0
 
-    cdef Grid grid(self, array, Py_ssize_t outer, Py_ssize_t inner, bint output) except *:
-        cdef cnp.ndarray checked = <cnp.ndarray?>array
-        cdef Py_ssize_t width = self.outputs if output else self.inputs
-        cdef void* data = data_of(checked, self.real, 3, outer, inner, width, ANY, False, output)
-        return Grid(<char*>data, cnp.PyArray_STRIDE(checked, 0), cnp.PyArray_STRIDE(checked, 1))
-
-    def fill(self, x, y, lengths, bint batch_first, Py_ssize_t parts, Py_ssize_t part):
+    def fill(self, cnp.ndarray x not None, cnp.ndarray y not None, lengths, bint batch_first,
+             Py_ssize_t parts, Py_ssize_t part):
         """One of `parts` shares of `y`, which is 3-D like `x`, and zero past a row's length."""
         cdef Py_ssize_t outer = size_of(x, 0), inner = size_of(x, 1)
         if not 0 <= part < parts:
             raise ValueError("a kernel was given a part that is out of range")
+        data_of(x, self.real, 3, outer, inner, self.inputs, ANY, False)
+        data_of(y, self.real, 3, outer, inner, self.outputs, ANY, False, True)
         self.perform(Job(
-            self.grid(x, outer, inner, False), self.grid(y, outer, inner, True), inner,
+            grid_of(x), grid_of(y), inner,
             outer * inner * part // parts, outer * inner * (part + 1) // parts,
             <Py_ssize_t*>data_of(lengths, cnp.NPY_INTP, 1, outer if batch_first else inner),
             batch_first))
@@ -224,7 +228,7 @@ cdef class Run:
             x, self.real, ndim, shape[0] if ndim == 2 else self.inputs, self.inputs)
         y = cnp.PyArray_SimpleNew(ndim, &shape[2 - ndim], self.real)
         self.perform(Job(
-            Grid(<char*>source, 0, self.inputs * self.itemsize),
-            Grid(<char*>cnp.PyArray_DATA(<cnp.ndarray>y), 0, self.outputs * self.itemsize),
+            Grid(source, 0, self.inputs * self.itemsize),
+            Grid(cnp.PyArray_DATA(<cnp.ndarray>y), 0, self.outputs * self.itemsize),
             shape[0], 0, shape[0], NULL, True))
         return y

@@ -5,6 +5,8 @@ from tinyml.runtime.arrays import Floats, Indices
 
 ACTIVATIONS: tuple[str, ...]
 
+def other_precision(x: Floats) -> Floats: ...
+
 class Run:
     inputs: int
     outputs: int

@@ -17,6 +17,7 @@ KINDS = {
     "Rescale": "models.layers.dense:Rescale",
     "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
     "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
+    "SoftmaxRegression": "models.estimators.softmax.estimator:SoftmaxRegression",
 }
 
 

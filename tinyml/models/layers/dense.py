@@ -217,7 +217,9 @@ class Rescale(Stepwise):
         size = whole_number(size, "size")
         _require_within_limit(3 * size)
         table = np.empty((3, size), float_type(dtype))
-        for row, (name, given) in enumerate([("mean", mean), ("factor", factor), ("offset", offset)]):
+        for row, (name, given) in enumerate(
+            [("mean", mean), ("factor", factor), ("offset", offset)]
+        ):
             values = as_floats(given, name, table.dtype)
             if values.shape not in ((), (size,)):
                 raise ValueError(f"{name} must be a number or {size} of them, got {values.shape}")

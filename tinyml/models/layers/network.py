@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from tinyml._native.dense import Run, other_precision
 from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.dense import Stepwise, apply, run_of
 from tinyml.models.layers.network_stream import NetworkStream
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
 
     from numpy.typing import ArrayLike
-
-    from tinyml._native.dense import Run
 
 Layer: TypeAlias = "Recurrent[Any] | Stepwise"
 
@@ -36,6 +35,10 @@ class Stage(NamedTuple):
     layer: Recurrent[Any] | None
     first: Floats | None
     run: Run | None
+
+    @property
+    def width(self) -> int:
+        return self.layer.output_size if self.layer else self.run.outputs if self.run else 0
 
 
 class Network(Savable):
@@ -79,8 +82,7 @@ class Network(Savable):
             output == "final" or (output == "last" and not self._recurrent[-1].bidirectional)
         )
         between = self._body[:-1] if self._ends_in_state or output == "sequence" else self._body
-        widths = [it.layer.output_size if it.layer else it.run and it.run.outputs for it in between]
-        self._widest = max(filter(None, widths), default=0)
+        self._widest = max((stage.width for stage in between), default=0)
 
     def _adopt(self, signature: Signature) -> None:
         """Take and give another program's shapes."""
@@ -142,7 +144,7 @@ class Network(Savable):
         for stage in self._body:
             dtype, layer, first, run = stage
             if x.dtype != dtype:
-                x = as_floats(x, "x", dtype)
+                x = other_precision(x)
             if run:
                 x = apply(run, x, batch.lengths, batch_first)
             elif layer:
@@ -157,7 +159,11 @@ class Network(Savable):
         if self._ends_in_state:
             last, state = self._recurrent[-1], finals[-1]
             top = last._state_rows // last._state_parts - 1
-            x = np.concatenate((state[top - 1], state[top]), 1) if last.bidirectional else state[top]
+            x = (
+                np.concatenate((state[top - 1], state[top]), 1)
+                if last.bidirectional
+                else state[top]
+            )
             x = _through_head(self._head, x) if self._head else x.copy()
         elif self.output != "sequence":
             x = _through_head(self._head, _last_step(x if batch_first else x.swapaxes(0, 1), batch))
@@ -281,6 +287,6 @@ def _through_head(head: list[Stage], x: Floats) -> Floats:
     for dtype, _, _, run in head:
         assert run is not None
         if x.dtype != dtype:
-            x = as_floats(x, "x", dtype)
+            x = other_precision(np.ascontiguousarray(x))
         x = run.step(x) if len(x) < 256 and x.flags.c_contiguous else apply(run, x[None])[0]
     return x

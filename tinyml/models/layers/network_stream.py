@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +9,14 @@ import numpy as np
 from tinyml._native import dense as native
 from tinyml.models.layers.dense import Stepwise
 from tinyml.models.layers.stream import Stream, as_reading, refuse_reading
-from tinyml.runtime.arrays import Floats, as_floats, whole_number
+from tinyml.runtime.arrays import Floats, whole_number
 
 if TYPE_CHECKING:
     from tinyml.models.layers.network import Layer, Network
 
 
 class NetworkStream(native.Relay):
-    """Made by a network's `stream()`. `step(x)` takes one reading and gives the network's output."""
+    """Made by a network's `stream()`. `step(x)` takes one reading and gives the output."""
 
     def __init__(self, network: Network, batch_size: int | None = None) -> None:
         self.network, self.batch_size = network, batch_size
@@ -31,7 +30,8 @@ class NetworkStream(native.Relay):
         dtype, self._first_change = network.dtype, 0
         for stage in network._stages:
             if stage.dtype != dtype:
-                stages.append(partial(as_floats, name="x", dtype=(dtype := stage.dtype)))
+                stages.append(native.other_precision)
+                dtype = stage.dtype
             if stage.layer:
                 self._first_change = self._first_change if self._streams else len(stages)
                 self._streams.append(stage.layer.stream(batch_size))

@@ -30,7 +30,9 @@ class Output(NamedTuple):
 
     @property
     def inner_shape(self) -> tuple[int, ...]:
-        return tuple(n for n, it in zip(self.columns.shape, self.axes, strict=True) if it == FEATURES)
+        return tuple(
+            n for n, it in zip(self.columns.shape, self.axes, strict=True) if it == FEATURES
+        )
 
     @property
     def order(self) -> list[int]:

@@ -12,6 +12,7 @@ from tinyml.models.estimators.sequence.estimator import SequenceEstimator
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.sequence.trainer import Objective
 from tinyml.models.estimators.targets import Codes, Labels, as_labels, encode_labels
+from tinyml.models.layers.network import Network
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 
@@ -57,6 +58,11 @@ class SequenceClassifier(SequenceEstimator, Classifier):  # type: ignore[misc]
             raise ValueError(f"classes must stay {self.classes_.tolist()}, got {named.tolist()}")
         known = self.classes_ if fitted else _classes_of(y, batch.rows) if named is None else named
         return self._partial_fit(batch, y, known, len(known))
+
+    def to_network(self) -> Network:
+        """A network that takes raw X and gives what `predict_proba` does. It can stream."""
+        self._require_fitted()
+        return Network(self._model.layers("softmax"))
 
     def _keep(self, model: SequenceModel, coding: Labels, *rest: Any) -> None:
         super()._keep(model, coding, *rest)

@@ -9,6 +9,8 @@ import numpy as np
 
 from tinyml._native import recurrent as native
 from tinyml.models.layers.batches import Batch
+from tinyml.models.layers.dense import Dense, Rescale
+from tinyml.models.layers.network import Layer
 from tinyml.models.layers.recurrent import LSTM, Recurrent
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
@@ -70,6 +72,12 @@ class SequenceModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.layer, self.weight, self.bias, self.scaling)
+
+    def layers(self, activation: str = "linear") -> list[Layer]:
+        """The same model, for a `Network`."""
+        offset, factor = self.scaling
+        head = Dense.from_weights(self.weight, self.bias, activation)
+        return [Rescale(len(offset), mean=offset, factor=factor), self.layer, head]
 
     def to_fields(self) -> dict[str, Any]:
         return {

@@ -17,6 +17,8 @@ from tinyml.models.estimators.sequence.scaling import (
 )
 from tinyml.models.estimators.sequence.trainer import Objective
 from tinyml.models.layers.batches import Batch
+from tinyml.models.layers.dense import Rescale
+from tinyml.models.layers.network import Network
 from tinyml.runtime.arrays import (
     FLOAT64,
     Floats,
@@ -72,6 +74,12 @@ class SequenceRegressor(SequenceEstimator, Regressor):  # type: ignore[misc]
         return self._partial_fit(
             batch, y, self._coding._replace(scaling=scaling), self._model.outputs
         )
+
+    def to_network(self) -> Network:
+        """A network that takes raw X and gives the predictions, always as (N, K). It can stream."""
+        self._require_fitted()
+        factor, offset = self._coding.deviation, self._coding.scaling[0]
+        return Network([*self._model.layers(), Rescale(len(offset), factor=factor, offset=offset)])
 
     def _objective(self) -> Objective:
         loss = one_of(self.loss, "loss", ("squared", "absolute", "quantile"))

@@ -25,11 +25,14 @@ from tinyml.models.estimators.targets import (
     weights_of_classes,
 )
 from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, as_floats, require_finite, whole_number
+from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from numpy.typing import ArrayLike
+
+    from tinyml.models.layers.network import Network
 
 _DEFAULT_STEPS = {"auto": 1000, "gd": 100_000}
 # Looking up an enum's member takes a tenth of the time of a whole prediction.
@@ -58,6 +61,8 @@ class SoftmaxRegression(Classifier):
     coef_, intercept_ : In the units of X. With two classes, one row: that of the second.
     classes_, n_iter_, n_features_in_, feature_names_in_ : As in scikit-learn.
     """
+
+    _kind = "SoftmaxRegression"
 
     coef_: Floats
     intercept_: Floats
@@ -218,6 +223,30 @@ class SoftmaxRegression(Classifier):
                 f"and {intercept.shape}"
             )
         return coef, intercept if len(intercept) == len(coef) else intercept.repeat(len(coef))
+
+    def to_network(self) -> Network:
+        """A network whose output is `predict_proba`'s."""
+        from tinyml import Dense, Network
+
+        self._require_fitted()
+        coef, intercept = self._coefficients()
+        if len(coef) == 1:
+            coef, intercept = np.vstack([0 * coef, coef]), np.append(0, intercept)
+        return Network([Dense.from_weights(coef, intercept, "softmax")])
+
+    def _to_fields(self) -> dict[str, Any]:
+        fields, (coef, intercept) = super()._to_fields(), self._coefficients()
+        fields |= {"coef": coef, "intercept": intercept, "classes": np.asarray(self.classes_)}
+        return fields | {"iterations": int(self.n_iter_[0])}
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        model = super()._from_fields(fields)
+        model.coef_ = fields.floats("coef", None, model.n_features_in_)
+        model.intercept_ = fields.floats("intercept", len(model.coef_))
+        model.classes_ = fields.array("classes", max(len(model.coef_), 2))
+        model.n_iter_ = np.array([fields.take("iterations", int)], np.int32)
+        return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_") and hasattr(self, "intercept_")
