@@ -15,6 +15,7 @@ _HOMES = {
     "SoftmaxRegression": "models.estimators.softmax.estimator",
     "SequenceClassifier": "models.estimators.sequence.classifier",
     "SequenceRegressor": "models.estimators.sequence.regressor",
+    "TableClassifier": "workflows.classification.classifier",
     "get_num_threads": "runtime.threads",
     "load": "workflows.loading",
     "read_log": "workflows.tables.log",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
+    from tinyml.workflows.classification.classifier import TableClassifier as TableClassifier
     from tinyml.workflows.loading import load as load
     from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
     from tinyml.workflows.problems.softmax import solve_softmax as solve_softmax

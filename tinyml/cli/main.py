@@ -20,6 +20,9 @@ from tinyml.runtime.extras import MissingExtraError
 COMMANDS = {
     "lstm": "run an LSTM layer over a file of numbers",
     "softmax": "fit softmax regression to a file of numbers, and predict",
+    "classify": "learn to pick a step, or any label, from a table",
+    "predict": "apply a saved model to new rows",
+    "evaluate": "score a saved model on rows with known answers",
     "info": "show the version, instruction set and thread limit",
 }
 

@@ -1,9 +1,14 @@
 """The options and the report that every command that reads a table shares."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _OPTIONS = {
     "time": ("COL", "the column of times, if the one found is wrong"),
@@ -26,6 +31,38 @@ def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"warn": False} | {name: getattr(arguments, name) for name in _OPTIONS}
 
 
-def print_report(lines: Iterable[str]) -> None:
+def print_report(lines: Iterable[str], out: TextIO | None = None) -> None:
+    """Print lines that hold users' text, to standard error unless they are the result."""
+    from tinyml.workflows.tables.report import printable
+
+    out = out or sys.stderr
+    if isinstance(out, io.TextIOWrapper):
+        out.reconfigure(errors="backslashreplace")
     for line in lines:
-        print(line, file=sys.stderr)
+        print(printable(line), file=out)
+
+
+def print_csv(frame: "pd.DataFrame", **settings: Any) -> None:
+    """Print a result as CSV. A file or a pipe gets UTF-8, whatever the locale."""
+    from tinyml.workflows.tables.writing import write_csv
+
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_csv(frame, sys.stdout, **settings)
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, to write into a missing folder or over a file of this command."""
+    taken = [path for path in inputs if path]
+    for path in filter(None, outputs):
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise ValueError(f"{path}: there is no such folder")
+        for other in taken:
+            exist = os.path.exists(path) and os.path.exists(other)
+            if (
+                os.path.samefile(path, other)
+                if exist
+                else os.path.abspath(path) == os.path.abspath(other)
+            ):
+                raise ValueError(f"{path} would be overwritten; choose another name for the output")
+        taken.append(path)

@@ -18,6 +18,7 @@ KINDS = {
     "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
     "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
     "SoftmaxRegression": "models.estimators.softmax.estimator:SoftmaxRegression",
+    "TableClassifier": "workflows.classification.classifier:TableClassifier",
 }
 
 

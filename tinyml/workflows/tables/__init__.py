@@ -15,11 +15,5 @@ A file passes through these modules in order:
     log                  `read_log` and `read_logs_by`
 
 Beside them: `report` (what was done), `names` (finding columns), `writing` and `progress`.
+`names`, `report` and `spellings` need NumPy alone, so saved models can use them on a gateway.
 """
-
-from tinyml.runtime.extras import needs
-
-# One check for the whole package, so that its modules import these plainly.
-with needs("tables"):
-    import chardet  # noqa: F401
-    import pandas  # noqa: F401

@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from tinyml.workflows.tables.names import folded, tidy
@@ -83,7 +84,10 @@ def split_rows(text: str, separator: str) -> list[Row]:
     return rows
 
 
-def find_layout(text: bytes, separator: str | None, report: Report) -> Layout:
+def find_layout(
+    text: bytes, separator: str | None, expected: Collection[str], report: Report
+) -> Layout:
+    """A row with all of the `expected` names is the header, whatever it looks like."""
     head = text[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     if len(text) > _SAMPLE_BYTES and len(head) < 3:
         raise report.error(f"the first lines are over the limit of {_SAMPLE_BYTES >> 21} MiB")
@@ -108,7 +112,9 @@ def find_layout(text: bytes, separator: str | None, report: Report) -> Layout:
 
     body = _body(rows)
     first = _first_data(rows, body)
-    at = _header_position(rows, first, body)
+    known = (at for at, row in enumerate(rows) if set(expected) <= set(map(tidy, row.cells)))
+    at = next(known, None) if len(expected) > 1 else None
+    at = _header_position(rows, first, body) if at is None else at
     header = None if at is None else rows[at]
     after = 0 if at is None else at + 1
     start = after if at is not None else first

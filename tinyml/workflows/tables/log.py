@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Any
 
-import pandas as pd
+from tinyml.runtime.extras import needs
+
+with needs("tables"):
+    import pandas as pd
 
 from tinyml.workflows.tables.file_roles import name_sensors
 from tinyml.workflows.tables.instants import Clock, read_times
@@ -17,7 +20,6 @@ from tinyml.workflows.tables.sheet import Options, read_sheet
 from tinyml.workflows.tables.sources import FilePath
 from tinyml.workflows.tables.table import note_columns
 from tinyml.workflows.tables.time_columns import find_time_columns
-from tinyml.workflows.tables.zones import named_zone
 
 
 def read_log(
@@ -45,8 +47,14 @@ def read_log(
     `attrs["report"]` lists what was chosen and left out. `attrs["held"]` names the columns from a
     log of changes, whose states last until the next row and are already filled in up to it.
     """
-    zone = None if timezone is None else named_zone(timezone)
-    options = Options(time, zone, time_format, encoding, decimal, sheet)
+    options = Options.given(
+        timezone,
+        time=time,
+        time_format=time_format,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+    )
     report = Report()
     groups, zone = _read_series(path_or_paths, options, None, report)
     return report.attach(_log(groups[""], zone, report), warn)
@@ -55,18 +63,14 @@ def read_log(
 def read_logs_by(
     path_or_paths: FilePath | Iterable[FilePath],
     by: str,
-    *,
-    timezone: str | tzinfo | None = None,
     **options: Any,
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """One log for each value of the column `by`, such as a room, and the report on the files.
 
     The options are those of `read_log`. Each log's own report is about its merging alone.
     """
-    options.pop("warn", None)
-    zone = None if timezone is None else named_zone(timezone)
     report = Report()
-    groups, zone = _read_series(path_or_paths, Options(timezone=zone, **options), by, report)
+    groups, zone = _read_series(path_or_paths, Options.given(**options), by, report)
     logs = {}
     for group, found in groups.items():
         own = Report().about(group)

@@ -26,6 +26,14 @@ def folded(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 
+def category_key(text: str) -> str:
+    """What is left of a tidy label without its letter case, width and closing full stop."""
+    if len(text) == 1 and text.isalpha():
+        return text  # A letter alone is a code, and `a` need not be `A`.
+    key = text.lower() if text.isascii() else folded(text)
+    return key[:-1] if key[-1:] == "." and key[-3:-1].isalpha() else key
+
+
 def words(name: str) -> str:
     """`lastChanged`, `Last Changed` and `_last_changed` all give `last changed`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)

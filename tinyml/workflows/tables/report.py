@@ -1,10 +1,14 @@
 """What a reader chose and left out. It travels in the DataFrame's `attrs`."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class ReadingWarning(UserWarning):
@@ -17,7 +21,7 @@ class Report:
     cautions: list[str] = field(default_factory=list)
     source: str = ""
 
-    def about(self, source: str) -> "Report":
+    def about(self, source: str) -> Report:
         """The same report, with `source` before each line added through it."""
         return Report(self.lines, self.cautions, f"{self.source}{source}: ")
 
@@ -52,6 +56,11 @@ def quoted(text: object, limit: int = 60) -> str:
     """Users' text for a message: on one line, without control characters, and not too long."""
     text = str(text)
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def printable(text: str) -> str:
+    """Users' text with a stand-in for each character that would steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
 def listed(items: Iterable[object], limit: int = 8) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from tinyml.workflows.tables.report import Report, count, quoted
 from tinyml.workflows.tables.sources import FilePath, open_source
 from tinyml.workflows.tables.spellings import decimal_shown, thousands_shown
 from tinyml.workflows.tables.values import Cells, Values, read_values
+from tinyml.workflows.tables.zones import named_zone
 
 MAX_CELLS = 400_000_000
 
@@ -30,6 +32,11 @@ class Options:
     encoding: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+
+    @classmethod
+    def given(cls, timezone: str | tzinfo | None = None, warn: bool = False, **rest: Any) -> Self:
+        """From the readers' keyword arguments."""
+        return cls(timezone=None if timezone is None else named_zone(timezone), **rest)
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -67,9 +74,13 @@ def read_sheet(
     report: Report,
     *,
     text: Collection[str] = (),
+    expected: Collection[str] = (),
     keep_empty: bool = False,
 ) -> Sheet:
-    """Columns named in `text` stay as typed. `keep_empty` keeps inner rows of bare separators."""
+    """Columns named in `text` stay as typed, and names in `expected` help to find the header.
+
+    `keep_empty` keeps rows of bare separators, unless they come last.
+    """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected the path of a file, not {type(path).__name__}")
     name = os.fspath(path)
@@ -78,7 +89,7 @@ def read_sheet(
     data = source.text
     if b"\r" in data:
         data = _with_unix_lines(data)
-    layout = find_layout(data, "\t" if source.is_workbook else None, report)
+    layout = find_layout(data, "\t" if source.is_workbook else None, expected, report)
     names = _unique_names(layout.names, report)
     as_typed = [*text, options.time] if options.time and options.time_format else text
     body = trimming.table_text(data, layout, report)

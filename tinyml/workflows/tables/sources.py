@@ -8,11 +8,14 @@ import re
 import zlib
 from typing import NamedTuple
 
-import chardet
 import numpy as np
 
+from tinyml.runtime.extras import needs
 from tinyml.workflows.tables.report import Report, quoted
 from tinyml.workflows.tables.workbooks import workbook_text
+
+with needs("tables"):
+    import chardet
 
 FilePath = str | os.PathLike[str]
 

@@ -33,7 +33,8 @@ _CLOCK = (
     r"|(?P<bare_hour>00?)\s*(?P<bare_half>[ap]m)\b"
 )
 _ZONE = (
-    r" *(?P<zone>[a-z]{1,5})? *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:)):?(?P<zone_minute>00)?)?"
+    r" *(?P<zone>[a-z]{1,5})? *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:))"
+    r":?(?P<zone_minute>00)?)?"
     r"(?:\s*\([\w ]+\)|\[[\w/]+\]|\s[a-z]{3,4})?"
 )
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"

@@ -6,7 +6,11 @@ from datetime import tzinfo
 from typing import Any
 
 import numpy as np
-import pandas as pd
+
+from tinyml.runtime.extras import needs
+
+with needs("tables"):
+    import pandas as pd
 
 from tinyml.workflows.tables.instants import Clock, TimedSheet
 from tinyml.workflows.tables.names import find_column
@@ -16,7 +20,7 @@ from tinyml.workflows.tables.sources import FilePath
 from tinyml.workflows.tables.stamps import NO_TIME, Order
 from tinyml.workflows.tables.time_columns import TimeColumns, find_time_columns, read_stamps
 from tinyml.workflows.tables.values import read_categories
-from tinyml.workflows.tables.zones import named_zone, time_index
+from tinyml.workflows.tables.zones import time_index
 
 
 def read_table(
@@ -40,8 +44,14 @@ def read_table(
     `attrs["report"]` lists what was chosen and left out. `attrs["time"]` names the columns that
     give each row's time; the first of them holds it whole.
     """
-    zone = None if timezone is None else named_zone(timezone)
-    options = Options(time, zone, time_format, encoding, decimal, sheet)
+    options = Options.given(
+        timezone,
+        time=time,
+        time_format=time_format,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+    )
     text = [text] if isinstance(text, str) else text
     report = Report()
     cells = read_sheet(path, options, report, text=text)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.workflows.tables.names import folded, tidy
+from tinyml.workflows.tables.names import category_key, folded, tidy
 from tinyml.workflows.tables.report import Report, count, listed, quoted
 from tinyml.workflows.tables.spellings import BLANKS, STATES, is_missing, read_number
 
@@ -75,12 +75,6 @@ def distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
             return cells.codes.astype(np.intp), cells.categories.to_numpy(object)
     codes, spellings = pd.factorize(cells)
     return codes, np.asarray(spellings, object)
-
-
-def category_key(text: str) -> str:
-    """What is left of a tidy label without its letter case, width and closing full stop."""
-    key = text.lower() if text.isascii() else folded(text)
-    return key[:-1] if key[-1:] == "." and key[-3:-1].isalpha() else key
 
 
 def _plainly_text(texts: Cells, distinct: int) -> bool:

@@ -1,11 +1,16 @@
 """CSV that a spreadsheet opens without running any of it."""
 
+import csv
 import re
-from typing import TextIO
+from typing import Any, TextIO
 
-import pandas as pd
+from tinyml.runtime.extras import needs
+
+with needs("tables"):
+    import pandas as pd
 
 _PLAIN_NUMBER = re.compile(r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?( ?(%|°?[CFK]|°))?")
+_ROWS_AT_A_TIME = 20_000
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -20,11 +25,21 @@ def write_csv(
     frame: pd.DataFrame, out: TextIO, *, index: bool = False, float_format: str = "%.6g"
 ) -> None:
     """Write `frame`, with its names and text cells made safe by `as_text`."""
-    safe = frame.reset_index(drop=not index, allow_duplicates=True)
-    for position, dtype in enumerate(safe.dtypes):
-        if dtype.kind == "O":
-            cells = safe.iloc[:, position].astype("category")
-            texts = {cell: as_text(str(cell)) for cell in cells.cat.categories}
-            safe.isetitem(position, cells.map(texts).array)
-    header = [as_text(str(name)) for name in safe.columns]
-    safe.to_csv(out, header=header, index=False, float_format=float_format, lineterminator="\n")
+    frame = frame.reset_index(drop=not index, allow_duplicates=True)
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(as_text(str(name)) for name in frame.columns)
+    for start in range(0, len(frame), _ROWS_AT_A_TIME):
+        part = frame.iloc[start : start + _ROWS_AT_A_TIME]
+        writer.writerows(
+            zip(*(_cells(column, float_format) for _, column in part.items()), strict=True)
+        )
+
+
+def _cells(column: "pd.Series[Any]", float_format: str) -> list[str]:
+    if column.dtype.kind == "f":
+        # One formatting call for the column is three times as fast as pandas' call for each cell.
+        text = (float_format + "\n") * len(column) % tuple(column.tolist())
+        return text.replace("nan", "").split("\n")[:-1]
+    codes, values = pd.factorize(column)
+    texts = [*map(as_text if column.dtype.kind == "O" else str, map(str, values)), ""]
+    return [texts[code] for code in codes.tolist()]
