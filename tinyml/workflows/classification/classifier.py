@@ -128,7 +128,7 @@ class TableClassifier(Savable):
         if not columns:
             raise report.error(f"no column but {quoted(target)} is usable; name some with --inputs")
         report.note(f"{count(len(columns), 'input')}: {listed(columns, 20)}")
-        return target, labelled(cells[target]), columns
+        return target, labelled(cells[target], report.about(quoted(target))), columns
 
     def learn(
         self, target: str, labels: Labelled, columns: dict[str, Column], report: Report
@@ -177,14 +177,13 @@ class TableClassifier(Savable):
             "coef": self.estimator_.coef_,
             "intercept": self.estimator_.intercept_,
             "spreads": self.spreads_,
-            "report": getattr(self, "report_", []),
         }
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
         inputs = fields.take("chosen_inputs", list | None)
         model = cls(fields.take("target", str), inputs=inputs, C=fields.take("C", float))
-        model.target_, model.report_ = model.target, fields.items("report", str)
+        model.target_ = model.target
         model.encoders_ = [_saved_input(Fields(each)) for each in fields.items("inputs", dict)]
         model.classes_ = np.array(fields.items("classes", str), object)
         model.class_counts_ = np.array(fields.items("class_counts", int), np.intp)

@@ -64,11 +64,14 @@ def reason_to_leave_out(name: str, column: Column | None) -> str | None:
 
 
 def _numbers_rows(numbers: NDArray[Any]) -> bool:
-    """Whether they count from 0 or 1 in any order, or in order from a high serial number."""
-    low = numbers.min()
-    if len(numbers) < 8 or numbers.max() != low + len(numbers) - 1:
+    """Whether they count up from the start or from a high serial number, perhaps with gaps."""
+    low, high = numbers.min(), numbers.max()
+    if len(numbers) < 8 or not (low in (0, 1) or low > 999) or high / 2 - low / 2 > len(numbers):
         return False
-    return counts_rows(np.sort(numbers)) if low in (0, 1) else low > 999 and counts_rows(numbers)
+    if low <= 1 and counts_rows(np.sort(numbers)):
+        return True  # The rows were shuffled, or sorted by something else.
+    steps = np.diff(numbers) * np.sign(numbers[-1] - numbers[0])
+    return bool((steps >= 1).all()) and not _is_measured(numbers)
 
 
 def _is_measured(numbers: NDArray[Any]) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.workflows.tables.names import category_key, tidy
+from tinyml.workflows.tables.report import Report, quoted
 from tinyml.workflows.tables.spellings import BLANKS, STATES, read_number
 
 Codes = NDArray[np.intp]
@@ -50,7 +51,7 @@ def _state(label: str) -> float | None:
     return STATES.get(label.casefold(), {"0": 0.0, "1": 1.0}.get(label))
 
 
-def labelled(column: Any) -> Labelled:
+def labelled(column: Any, report: Report | None = None) -> Labelled:
     """Spellings with one meaning become one name, the commonest."""
     if isinstance(column, Labelled):
         codes, cells = column.codes, column.names
@@ -67,6 +68,9 @@ def labelled(column: Any) -> Labelled:
     for at in np.argsort(-uses, kind="stable").tolist():
         if uses[at] and texts[at].casefold() not in BLANKS:
             chosen.setdefault(meanings[at], texts[at])
+    for text, key in zip(texts, meanings, strict=True):
+        if report and chosen.get(key, text) != text:
+            report.note(f"read {quoted(text)} as {quoted(chosen[key])}")
     order = {key: code for code, key in enumerate(sorted(chosen))}
     recoded = np.array([*(order.get(key, -1) for key in meanings), -1], np.intp)
     return Labelled(recoded[codes], [chosen[key] for key in order])
