@@ -40,14 +40,24 @@ def cases(path) -> Iterator[tuple]:
     """Write each file in turn, and yield its name, our reader and pandas'."""
     log = simulated_log(ROWS)
 
-    def wide(day, clock, **settings):
+    def wide(day, clock, date_format=None, **settings):
         log.set_axis(spelt(log.index, day, clock)).to_csv(path, **settings)
-        dates = {"index_col": 0, "parse_dates": [0], "date_format": day + clock}
+        dates = {"index_col": 0, "parse_dates": [0], "date_format": date_format or day + clock}
         return tinyml.read_log, lambda: pd.read_csv(path, **dates, **settings)
 
-    yield "ISO times", *wide("%Y-%m-%d", " %H:%M:%S")
+    yield "ISO times", *wide("%Y-%m-%d", " %H:%M:%S", "ISO8601")
     yield "Day first, decimal commas", *wide("%d.%m.%Y", " %H:%M", sep=";", decimal=",")
     yield "12-hour US times", *wide("%m/%d/%y", " %I:%M:%S %p")
+
+    def with_errors():
+        dates = {"index_col": 0, "parse_dates": [0], "date_format": "ISO8601"}
+        return pd.read_csv(path, na_values=["#VALUE!"], encoding="cp1252", **dates)
+
+    saved = log.set_axis(spelt(log.index, "%Y-%m-%d", " %H:%M:%S"))
+    saved = saved.assign(indoor=saved["indoor"].mask(np.arange(ROWS) % 9999 == 9998))
+    saved = saved.rename(columns={"indoor": "indoor °C"})
+    saved.to_csv(path, na_rep="#VALUE!", encoding="cp1252", lineterminator="\r\n")
+    yield "From a spreadsheet: cp1252, CRLF, #VALUE!", tinyml.read_log, with_errors
 
     def epoch():
         table = pd.read_csv(path, index_col=0)
@@ -58,11 +68,11 @@ def cases(path) -> Iterator[tuple]:
 
     def long():
         dates = {"parse_dates": [0], "date_format": "ISO8601", "dtype": {"sensor": "category"}}
-        return pd.read_csv(path, **dates)
+        return pd.read_csv(path, **dates).pivot(index="time", columns="sensor", values="value")
 
     fifth = log[: ROWS // 5].set_axis(spelt(log.index[: ROWS // 5], "%Y-%m-%d", " %H:%M:%S"))
     fifth.melt(var_name="sensor", ignore_index=False).to_csv(path)
-    yield "Long layout (pandas does not pivot)", tinyml.read_log, long
+    yield "Long layout, to a column a sensor", tinyml.read_log, long
 
     steps = np.array(["lower", "hold", "raise"])[log["occupants"] % 3]
     log.assign(step=steps).to_csv(path, index=False)
@@ -82,9 +92,9 @@ def run():
         path = Path(folder) / "log.csv"
         for name, read, peer in cases(path):
             ours, theirs = read(path), peer()
-            if "sensor" in theirs:
-                theirs = theirs.pivot(index="time", columns="sensor", values="value")
             assert (ours.index == theirs.index).all()
-            assert all((ours[c].to_numpy() == theirs[c].to_numpy()).all() for c in theirs)
+            assert all(
+                ours[c].astype(theirs[c].dtype).array.equals(theirs[c].array) for c in theirs
+            )
             times = median_times({"tinyml": lambda read=read: read(path), "pandas": peer}, rounds=3)
             table.add(name, times, f"{path.stat().st_size / 1e6:.0f} MB")

@@ -27,7 +27,7 @@ from tinyml.workflows.classification.inputs import (
     learn_input,
     reason_to_leave_out,
 )
-from tinyml.workflows.classification.labels import Labelled, labelled
+from tinyml.workflows.classification.labels import Labelled, labelled, meaning
 from tinyml.workflows.tables.names import find_column
 from tinyml.workflows.tables.report import ReadingWarning, Report, count, listed, quoted
 
@@ -142,10 +142,10 @@ class TableClassifier(Savable):
         if classes < 2:
             found = f"only {listed(labels.names)}" if classes else "no labels"
             raise report.error(f"{quoted(target)} has {found}; at least two classes are needed")
-        if classes > min(MAX_CLASSES, max(20, len(labels) / 3)):
+        if _is_measurement(labels):
             raise report.error(
                 f"{quoted(target)} has {classes:,} different values in {len(labels):,} rows, like "
-                f"a measurement; the limit is {MAX_CLASSES:,} classes, of 3 rows on average"
+                f"a measurement; group them into steps, with at most {MAX_CLASSES:,} classes"
             )
         encoders = [learn_input(name, column) for name, column in columns.items()]
         matrix = feature_matrix(encoders, columns, report)
@@ -218,6 +218,16 @@ def input_columns(table: Any, names: Iterable[str], report: Report) -> dict[str,
             raise report.error(f"{quoted(name)} holds times, which cannot be an input")
         columns[name] = column
     return columns
+
+
+def _is_measurement(labels: Labelled) -> bool:
+    """Too many classes for their rows, or more fractions than steps of 0.1 from -2 to +2 have."""
+    classes = len(labels.names)
+    if classes > min(MAX_CLASSES, max(20, len(labels) / 2)):
+        return True
+    sizes = [meaning(name)[0] for name in labels.names]
+    is_thin = sum(map(bool, sizes)) > 50 and len(labels) < 10 * classes
+    return is_thin or sum(size % 1 > 0 for size in sizes) > 50
 
 
 def _by_name(table: Any) -> dict[str, Any]:

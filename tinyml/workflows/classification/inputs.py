@@ -17,6 +17,8 @@ Column = Numbers | Labelled
 
 MAX_CATEGORIES = 200
 MAX_FEATURE_CELLS = 500_000_000
+# Identifiers have more spellings than this, and comparing their meanings would take seconds.
+_MOST_COMPARED = 20_000
 # A category, or a number's absence, needs this many rows before anything is learnt from it.
 _FEWEST_ROWS = 3
 
@@ -29,6 +31,10 @@ def as_column(cells: Any) -> Column | None:
         cells = np.array([np.nan if cell is None else cell for cell in cells], object)
     if cells.dtype.kind in "Mm":
         return None
+    if hasattr(cells, "cat") and len(cells.cat.categories) > _MOST_COMPARED:
+        return Labelled(
+            cells.cat.codes.to_numpy(np.intp), list(map(str, cells.cat.categories.tolist()))
+        )
     is_listed_numbers = cells.dtype == object and all(
         isinstance(c, int | float | np.number) for c in cells
     )

@@ -112,12 +112,13 @@ def _rows(columns: dict[str, Column], rows: NDArray[np.bool_]) -> dict[str, Colu
 
 def _latest(times: NDArray[np.datetime64], labelled: NDArray[np.bool_]) -> NDArray[np.bool_] | None:
     """Rows of one instant stay on one side. None if the times do not tell rows apart."""
-    timed = labelled & ~np.isnat(times)
+    timed: NDArray[np.bool_] = labelled & ~np.isnat(times)
     ordered = np.sort(times[timed])
     if 2 * len(ordered) < labelled.sum() or ordered[0] == ordered[-1]:
         return None
     start = ordered[int((1 - HELD_OUT) * len(ordered))]
-    return timed & (times > start if start == ordered[0] else times >= start)
+    timed &= times > start if start == ordered[0] else times >= start
+    return timed
 
 
 def _some_of_each_class(labels: Labelled) -> NDArray[np.bool_]:

@@ -1,6 +1,5 @@
 """Whether columns of one name in several files are one sensor over time, or several sensors."""
 
-import itertools
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -28,33 +27,33 @@ def name_sensors(found: list[Series], report: Report) -> dict[str, list[Series]]
     by_name: dict[str, list[Series]] = defaultdict(list)
     for series in found:
         by_name[folded(series.name) if several else series.name].append(series)
-    spans = {path: _span(members) for path, members in by_path.items()}
+
+    overlapping = _overlapping(
+        {path: _span(members) for path, members in by_path.items() if several}
+    )
 
     # Two files that differ in one shared column are of two places, even where others agree.
-    rivals = {
-        (first.path, second.path)
-        for members in by_name.values()
-        for first, second in itertools.combinations(members, 2)
-        if first.path != second.path
-        and _same_period(spans[first.path], spans[second.path])
-        and not _agree(first, second)
-    }
+    rivals: set[tuple[str, str]] = set()
+    for members in by_name.values():
+        of_path = {series.path: series for series in members}
+        for first, second in overlapping - rivals:
+            if (
+                first in of_path
+                and second in of_path
+                and not _agree(of_path[first], of_path[second])
+            ):
+                rivals.add((first, second))
     sensors: dict[str, list[Series]] = defaultdict(list)
     renamed = []
     for members in by_name.values():
         name, paths = members[0].name, list(dict.fromkeys(series.path for series in members))
         lone = all(len(by_path[path]) == 1 for path in paths)
         # "Value" says nothing beside the other sensors of the same period.
+        own = set(paths)
         vague = (
-            lone
-            and value_column([name])
-            and any(
-                _same_period(spans[paths[0]], span)
-                for path, span in spans.items()
-                if path not in paths
-            )
+            lone and value_column([name]) and any(len(own & {*pair}) == 1 for pair in overlapping)
         )
-        if not vague and not any(pair in rivals for pair in itertools.combinations(paths, 2)):
+        if not vague and not any(own.issuperset(pair) for pair in rivals):
             sensors[name] += members
             continue
         labels = _labels(paths, rivals)
@@ -75,10 +74,22 @@ def _span(members: list[Series]) -> tuple[float, float]:
     return start, end
 
 
-def _same_period(first: tuple[float, float], second: tuple[float, float]) -> bool:
-    shared = min(first[1], second[1]) - max(first[0], second[0])
-    shorter = min(first[1] - first[0], second[1] - second[0])
-    return shared > 0.5 * shorter or first == second
+def _overlapping(spans: dict[str, tuple[float, float]]) -> set[tuple[str, str]]:
+    """The pairs of files that share over half of the shorter one's period."""
+    pairs, paths = set(), sorted(spans, key=spans.__getitem__)
+    for position, first in enumerate(paths, 1):
+        start, end = spans[first]
+        for second in paths[position:]:
+            later_start, later_end = spans[second]
+            if later_start > end:
+                break
+            shared, shorter = (
+                min(end, later_end) - later_start,
+                min(end - start, later_end - later_start),
+            )
+            if shared > 0.5 * shorter or spans[first] == spans[second]:
+                pairs.add((first, second))
+    return pairs
 
 
 def _agree(first: Series, second: Series) -> bool:

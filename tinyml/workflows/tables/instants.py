@@ -63,17 +63,19 @@ class Clock:
                 report.note(f"times are kept as written; --timezone would apply their {stated}")
             return wall
         if offsets is None:
-            offsets = np.full(len(wall), NO_TIME)
-        instants = np.where(wall == NO_TIME, wall, wall - offsets)
-        bare = (offsets == NO_TIME) & (wall != NO_TIME)
-        if bare.any():
-            zone = stated or self._given or self._borrowed(file)
+            return zones.localize(wall, series, self._zone_of_bare_times(file), report)
+        instants, timeless = wall - offsets, wall == NO_TIME
+        instants[timeless] = NO_TIME
+        if (bare := (offsets == NO_TIME) & ~timeless).any():
+            zone = self._zone_of_bare_times(file)
             instants[bare] = zones.localize(wall[bare], series[bare], zone, report)
-            if stated:
-                report.note(f"times are in {stated}, as the header says")
         return instants
 
-    def _borrowed(self, file: TimedSheet) -> tzinfo:
+    def _zone_of_bare_times(self, file: TimedSheet) -> tzinfo:
+        if stated := file.columns.stated_zone:
+            file.sheet.report.note(f"times are in {stated}, as the header says")
+        if zone := stated or self._given:
+            return zone
         zone = zones.zone_behind(*self._written) if len(self._written[0]) else None
         if zone is None:
             raise file.sheet.report.error(

@@ -11,7 +11,7 @@ from tinyml.workflows.tables.names import names_identifier, words
 from tinyml.workflows.tables.report import Report
 from tinyml.workflows.tables.sheet import Sheet
 from tinyml.workflows.tables.spellings import is_number
-from tinyml.workflows.tables.stamps import Micros
+from tinyml.workflows.tables.stamps import Micros, is_rising
 from tinyml.workflows.tables.values import Cells, read_categories
 
 Codes = NDArray[np.intp]
@@ -68,10 +68,9 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         keys = keys.refined(by, read_categories(sheet.cells(by), sheet.report.about(repr(by))))
     names = [name for name in names if name != by]
     value = value_column(names)
-    instants, distinct = (
-        (np.arange(len(wall)), wall) if (np.diff(wall) > 0).all() else pd.factorize(wall)
-    )
-    repeats = _repeats(keys, instants) if by else len(wall) - len(distinct)
+    instants, distinct = (keys.codes, wall) if is_rising(wall) else pd.factorize(wall)
+    repeats = len(wall) - len(distinct)
+    repeats = _repeats(keys, instants) if by and repeats else repeats
     candidates = {
         name: read_categories(sheet.cells(name), Report())
         for name in names

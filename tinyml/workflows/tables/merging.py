@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tinyml.workflows.tables.report import Report, count, quoted
 from tinyml.workflows.tables.series import Series
 from tinyml.workflows.tables.sheet import MAX_CELLS
-from tinyml.workflows.tables.stamps import DAY, Micros, spell
+from tinyml.workflows.tables.stamps import DAY, Micros, is_rising, spell
 from tinyml.workflows.tables.values import Values, read_categories
 from tinyml.workflows.tables.zones import time_index
 
@@ -21,8 +21,8 @@ _BOOT_DAYS = np.array(["1900", "1970", "1980", "2000"], "datetime64[us]").view(n
 
 def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report) -> pd.DataFrame:
     arrays = {id(series.times): series.times for members in sensors.values() for series in members}
-    times = np.concatenate(list(arrays.values()))
-    if (np.diff(times) > 0).all():
+    times = _chained(list(arrays.values()))
+    if is_rising(times):
         index, positions = times, np.arange(len(times))
     else:
         order = np.argsort(times, kind="stable")  # Fast on the sorted runs that logs are made of.
@@ -43,7 +43,7 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
     repeats, conflicts = 0, {}
     for name, members in sensors.items():
         numbers, categories = _joined(members, report.about(quoted(name)))
-        where = np.concatenate([places[id(series.times)] for series in members])
+        where = _chained([places[id(series.times)] for series in members])
         if index is times and len(where) == len(index) and len(members) == 1:
             column = numbers
         else:
@@ -56,7 +56,9 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
             if differing := int((column[where] != numbers).sum()):
                 conflicts[name] = differing
             if any(series.held for series in members):
-                column = column[np.maximum.accumulate(np.where(seen, np.arange(len(seen)), 0))]
+                seen[0] = True
+                changes = np.flatnonzero(seen)
+                column = np.repeat(column[changes], np.diff(changes, append=len(seen)))
         columns[name] = column[real]
         if categories is not None:
             codes = np.nan_to_num(column[real], nan=-1).astype(int)
@@ -74,13 +76,17 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
     return log
 
 
+def _chained(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
 def _joined(
     members: list[Series], report: Report
 ) -> tuple[NDArray[np.float64], "pd.Index[Any] | None"]:
     """One sensor's numbers from all its files, or its codes and their categories."""
     texts = [series.values for series in members if isinstance(series.values, pd.Categorical)]
     if len(members) == 1 or not texts:
-        numbers = np.concatenate([series.numbers() for series in members])
+        numbers = _chained([series.numbers() for series in members])
         return numbers, texts[0].categories if texts else None
     if len(texts) < len(members):
         report.caution("read as text, since it is text in some of the files")
@@ -92,6 +98,8 @@ def _joined(
 
 def _without_strays(index: Micros, report: Report) -> slice:
     """The log without rows at either end whose clock was plainly wrong."""
+    if index[-1] - index[0] < 5 * 365 * DAY:
+        return slice(None)
     steps = np.diff(index)
     leaps = np.flatnonzero(steps > 365 * DAY) + 1
     if not len(leaps) or np.median(steps) > 31 * DAY:

@@ -1,6 +1,7 @@
 """Finding columns by the names that users type, and telling what a name suggests."""
 
 import difflib
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -34,6 +35,7 @@ def category_key(text: str) -> str:
     return key[:-1] if key[-1:] == "." and key[-3:-1].isalpha() else key
 
 
+@functools.lru_cache(maxsize=4096)
 def words(name: str) -> str:
     """`lastChanged`, `Last Changed` and `_last_changed` all give `last changed`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,27 +14,12 @@ from tinyml.runtime.threads import get_num_threads, run_parts
 from tinyml.workflows.tables.layout import CLOCK, DATE, NUMBER, WORD, Layout, kind_of
 from tinyml.workflows.tables.progress import progress_bar
 from tinyml.workflows.tables.report import Report
+from tinyml.workflows.tables.spellings import BLANKS
 from tinyml.workflows.tables.values import Cells
 
 # A piece's tokens stay in the cache, and each column's overhead is spread over many rows.
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**21, 2**16
 _LONGEST_TIME = "S80"
-# The commonest markers of a missing number, which the parser can skip at full speed. Each costs
-# time for every column of every piece, so `values` deals with the rest.
-_MARKERS = [
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "NaN",
-    "nan",
-    "null",
-    "NULL",
-    "-",
-    "?",
-    "unavailable",
-    "unknown",
-]
 
 
 def column_type(sample: list[str], as_typed: bool) -> str | None:
@@ -57,13 +42,16 @@ def parse_columns(
 ) -> list[Cells]:
     """One column for each of `types`, and one row for each line, blank or not."""
     mark = layout.separator.encode()
-    settings = {
+    settings: dict[str, Any] = {
         "sep": r"\s+" if mark == b" " else layout.separator,
         "names": range(len(types)),
         "index_col": False,
         "decimal": decimal or ".",
         "keep_default_na": False,
-        "na_values": {at: [""] if kind else _MARKERS for at, kind in enumerate(types)},
+        # Each marker slows the parser, so a column gets those that it turns out to have.
+        "na_values": {
+            at: [""] if kind else _first_markers(layout.column(at)) for at, kind in enumerate(types)
+        },
         "skip_blank_lines": False,
         "low_memory": False,
     }
@@ -93,7 +81,14 @@ def parse_columns(
     if failures:
         above = layout.sample[0].line + body.count(b"\n", 0, cuts[min(failures)])
         raise report.error(_parser_message(failures[min(failures)], above))
-    return [_joined(parts) for parts in zip(*pieces, strict=True)]
+    columns: list[Any] = list(zip(*pieces, strict=True))
+    threads = min(get_num_threads(), len(pieces))
+
+    def join(share: int) -> None:
+        columns[share::threads] = map(_joined, columns[share::threads])
+
+    run_parts(join, threads)
+    return columns
 
 
 def _cuts(body: bytes, size: int) -> list[int]:
@@ -108,17 +103,28 @@ def _cuts(body: bytes, size: int) -> list[int]:
     return [*cuts, len(body)]
 
 
-def _parse(text: bytes, types: list[str | None], settings: dict[str, Any]) -> list[Cells]:
+def _parse(
+    text: bytes, types: list[str | None], settings: dict[str, Any], is_retry: bool = False
+) -> list[Cells]:
+    """Parse one piece, and again if a time was cut or a new marker kept numbers as text."""
     read_csv: Callable[..., pd.DataFrame] = pd.read_csv
     dtype = {position: kind for position, kind in enumerate(types) if kind}
-    frame = read_csv(io.BytesIO(text), dtype=dtype, **settings)
+    markers = settings["na_values"]
+    used = dict(markers)
+    frame = read_csv(io.BytesIO(text), dtype=dtype, **{**settings, "na_values": used})
     columns: list[Cells] = []
-    for kind, (_, column) in zip(types, frame.items(), strict=True):
+    is_settled = True
+    for position, (kind, (_, column)) in enumerate(zip(types, frame.items(), strict=True)):
         if kind == "category":
             labels = column.cat.categories.astype(object)
             columns.append(pd.Categorical.from_codes(column.cat.codes.to_numpy(), labels))
+        elif kind is None and column.dtype.kind in "iuf":
+            columns.append(column.to_numpy())
         elif kind is None:
-            columns.append(column.to_numpy(None if column.dtype.kind in "iuf" else object))
+            columns.append(column.to_numpy(object))
+            # The other pieces start from these too.
+            markers[position] = _markers(columns[-1], markers[position])
+            is_settled &= is_retry or len(markers[position]) == len(used[position])
         else:
             cells = np.ascontiguousarray(column.to_numpy(), kind)
             size = cells.dtype.itemsize
@@ -129,7 +135,17 @@ def _parse(text: bytes, types: list[str | None], settings: dict[str, Any]) -> li
             ):
                 return _parse(text, [_LONGEST_TIME if k == kind else k for k in types], settings)
             columns.append(cells)
-    return columns
+    return columns if is_settled else _parse(text, types, settings, is_retry=True)
+
+
+def _markers(cells: Iterable[Any], known: Iterable[str]) -> list[str]:
+    """`known`, and the cells that would be missing even if the column turned out to be text."""
+    words = {cell for cell in cells if isinstance(cell, str) and not cell[-1:].isdigit()}
+    return list({"", *known, *(word for word in words if word.strip().casefold() in BLANKS)})
+
+
+def _first_markers(sample: list[str]) -> list[str]:
+    return _markers(sample, {"-", "--", "---"}.intersection(sample))
 
 
 def _joined(parts: tuple[Any, ...]) -> Cells:

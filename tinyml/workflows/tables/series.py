@@ -12,7 +12,7 @@ from tinyml.workflows.tables.long_layout import Keys, find_keys, value_column
 from tinyml.workflows.tables.names import counts_rows, find_column, names_identifier, words
 from tinyml.workflows.tables.report import count, listed, quoted
 from tinyml.workflows.tables.sheet import Sheet, is_empty
-from tinyml.workflows.tables.stamps import HOUR, NO_TIME, Micros, spell
+from tinyml.workflows.tables.stamps import HOUR, NO_TIME, Micros, is_rising, spell
 from tinyml.workflows.tables.values import Cells, Values, read_values
 from tinyml.workflows.tables.zones import repeated_hour
 
@@ -149,7 +149,7 @@ def _refuse_repeated_hour(
     file: TimedSheet, clock: Clock, members: list[Series], wall: Micros
 ) -> None:
     times = members[0].times
-    if (np.diff(times) > 0).all():
+    if is_rising(times):
         return
     row = repeated_hour(times, [series.numbers() for series in members])
     if row is None:

@@ -141,7 +141,7 @@ def _read_columns(
     decimal = options.decimal or decimal_shown(
         [cell for at in numeric for cell in samples[at][: 600 // len(numeric) + 1]]
     )
-    types += ["S8"] * (width - len(names))
+    types += ["S2"] * (width - len(names))
     columns = parse_columns(body, layout, types, decimal, report)
     if decimal is None:
         texts = (pd.unique(columns[at]) for at in numeric if columns[at].dtype.kind == "O")

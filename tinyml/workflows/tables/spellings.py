@@ -42,6 +42,7 @@ _DECORATED = re.compile(
 _GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+)(?:[{1}]\d*)?(?:e[-+]?\d+)?"
 _WITH_POINT = re.compile(_GROUPED.format(",", "."))
 _WITH_COMMA = re.compile(_GROUPED.format(".", ","))
+_PLAIN = re.compile(r"-?[0-9]{1,30}(\.([0-9]{1,2}|[0-9]{4,30}))?")
 OPEN_TO_DOUBT = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _POINT_DIGITS = str.maketrans("", "", ",' ")
 _COMMA_DIGITS = str.maketrans(",", ".", ".' ")
@@ -59,6 +60,8 @@ NO_NUMBER = Number(math.nan, math.nan)
 
 
 def read_number(cell: str) -> Number:
+    if _PLAIN.fullmatch(cell):
+        return Number(float(cell), math.nan if "." in cell else float(cell))
     text = unicodedata.normalize("NFKC", cell).strip().lower()
     match = len(text) < 64 and _DECORATED.fullmatch(re.sub("[−–]", "-", text).replace("’", "'"))
     if not match:
@@ -90,9 +93,10 @@ def is_missing(cell: str) -> bool:
 
 def thousands_shown(cells: list[str]) -> str | None:
     """The mark in a column like `985, 1.020, 1.499`, where decimals would make no sense."""
-    bare = [cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell.strip())]
     marked = [cell.strip() for cell in cells if "." in cell or "," in cell]
-    if len(bare) < 2 or len(marked) < 2 or not all(map(OPEN_TO_DOUBT.fullmatch, marked)):
+    if len(marked) < 2 or not all(map(OPEN_TO_DOUBT.fullmatch, marked)):
+        return None
+    if sum(bool(re.fullmatch(r"-?[1-9]\d\d", cell.strip())) for cell in cells) < 2:
         return None
     marks = {cell[-4] for cell in marked}
     smallest = min(abs(int(cell[:-4])) for cell in marked)

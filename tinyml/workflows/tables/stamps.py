@@ -13,10 +13,13 @@ from tinyml.workflows.tables.stamp_grammar import Shape, shape_of
 
 # Times are microseconds since 1970, with NumPy's own value for "not a time".
 Micros = NDArray[np.int64]
+Rows = NDArray[np.intp] | slice
+Fields = dict[str, NDArray[np.int32]]
 NO_TIME = np.iinfo(np.int64).min
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86400 * 10**6
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_BLOCK_ROWS = 2**15  # Few enough for every intermediate array to stay in the cache.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _MONTH_STARTS = (
     np.arange(f"{_FIRST_YEAR}-01", f"{_LAST_YEAR + 1}-02", dtype="datetime64[M]")
@@ -40,9 +43,13 @@ class Order(NamedTuple):
 class Stamps:
     wall: Micros  # the clock as written
     offsets: Micros | None = None  # from UTC; NO_TIME in rows that give none
-    abbreviations: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # and their rows
+    abbreviations: dict[str, list[Rows]] = field(default_factory=dict)
     twelve_hour: bool = False
     order: str | None = None  # where the dates left a choice
+
+
+def is_rising(times: Micros) -> bool:
+    return bool((times[1:] > times[:-1]).all())
 
 
 def spell(time: int | np.int64) -> str:
@@ -63,7 +70,7 @@ def parse_stamps(
     """
     stamps = Stamps(np.full(len(cells), NO_TIME))
     undecided = []
-    for rows, shape, fields in _by_shape(cells):
+    for rows, shape, fields in _shapes_in_blocks(cells):
         if shape.has_date != dated:
             continue
         time = _time_of_day(shape, fields) if clock is None else clock[rows]
@@ -75,8 +82,7 @@ def parse_stamps(
             time[minutes > 14 * 60] = NO_TIME
             stamps.offsets[rows] = shape.sign * minutes.astype(np.int64) * MINUTE
         elif shape.zone:
-            earlier = stamps.abbreviations.get(shape.zone, rows[:0])
-            stamps.abbreviations[shape.zone] = np.concatenate([earlier, rows])
+            stamps.abbreviations.setdefault(shape.zone, []).append(rows)
         if not shape.has_date:
             stamps.wall[rows] = time
             continue
@@ -98,39 +104,48 @@ def parse_stamps(
     return stamps
 
 
-def _by_shape(
-    cells: NDArray[np.bytes_],
-) -> Iterator[tuple[NDArray[np.intp], Shape, dict[str, NDArray[np.int32]]]]:
-    """For each shape that is a time: its rows, and each numeric field of those rows."""
+def _shapes_in_blocks(cells: NDArray[np.bytes_]) -> Iterator[tuple[Rows, Shape, Fields]]:
+    """Rows of one shape that is a time, and each numeric field of those rows."""
     width = -(-cells.dtype.itemsize // 8) * 8
-    text = np.ascontiguousarray(cells, f"S{width}").view(np.uint8).reshape(len(cells), width)
-    digits = text - np.uint8(ord("0"))
-    digits *= digits < 10
-    # Equal shapes get equal codes, eight bytes at a time.
-    codes, kinds = np.zeros(len(cells), np.intp), 1
-    for part in (text - digits).view(np.uint64).T:
-        if len(part) and (part != part[0]).any():
-            part_codes, distinct = pd.factorize(part)
-            codes, combined = pd.factorize(codes * len(distinct) + part_codes)
-            kinds = len(combined)
-    by_code = np.argsort(codes.astype(np.min_scalar_type(kinds)), kind="stable")
-    for rows in np.split(by_code, np.cumsum(np.bincount(codes))[:-1]):
-        shape = shape_of(cells[rows[0]].decode(errors="replace")) if len(rows) else None
-        if shape is None:
-            continue
-        block = digits if kinds == 1 else digits.take(rows, axis=0)
-        fields = {}
-        for name, (start, end) in shape.spans.items():
-            value = block[:, start].astype(np.int32)
-            for position in range(start + 1, start + 6 if name == "fraction" else end):
-                value *= 10
-                if position < end:
-                    value += block[:, position]
-            fields[name] = value
-        yield rows, shape, fields
+    for start in range(0, len(cells), _BLOCK_ROWS):
+        block = np.ascontiguousarray(cells[start : start + _BLOCK_ROWS], f"S{width}")
+        text = block.view(np.uint8).reshape(-1, width)
+        digits = text - np.uint8(ord("0"))
+        digits *= (digits < 10).view(np.uint8)
+        groups = _equal_rows((text - digits).view(np.uint64))
+        for rows in groups:
+            shape = shape_of(block[rows[0]].decode(errors="replace"))
+            if shape and len(groups) == 1:
+                yield slice(start, start + len(block)), shape, _fields(digits, shape)
+            elif shape:
+                yield rows + start, shape, _fields(digits.take(rows, axis=0), shape)
 
 
-def _time_of_day(shape: Shape, fields: dict[str, NDArray[np.int32]]) -> Micros:
+def _equal_rows(words: NDArray[np.uint64]) -> list[NDArray[np.intp]]:
+    if (words[1:] == words[:-1]).all():
+        return [np.arange(len(words))]
+    codes = np.zeros(len(words), np.intp)
+    for part in words.T:
+        if (part != part[0]).any():
+            codes = pd.factorize(codes * len(words) + pd.factorize(part)[0])[0]
+    by_code = np.argsort(codes.astype(np.uint16), kind="stable")
+    return np.split(by_code, np.cumsum(np.bincount(codes))[:-1])
+
+
+def _fields(digits: NDArray[np.uint8], shape: Shape) -> Fields:
+    fields = {}
+    for name, (start, end) in shape.spans.items():
+        value = digits[:, start].astype(np.int32)
+        # A fraction is read to six places, whatever its length.
+        for position in range(start + 1, start + 6 if name == "fraction" else end):
+            value *= 10
+            if position < end:
+                value += digits[:, position]
+        fields[name] = value
+    return fields
+
+
+def _time_of_day(shape: Shape, fields: Fields) -> Micros:
     if not shape.has_clock:
         return np.zeros(len(fields["a"]), np.int64)
     hour, minute, second = fields["hour"], fields.get("minute", 0), fields.get("second", 0)
@@ -145,7 +160,8 @@ def _time_of_day(shape: Shape, fields: dict[str, NDArray[np.int32]]) -> Micros:
 
 def _join(year: Any, month: Any, day: Any, time: Micros) -> Micros:
     """Microseconds since 1970, or NO_TIME where the calendar has no such day."""
-    year = np.where(year < 100, np.where(year < 69, year + 2000, year + 1900), year)
+    if year.min() < 100:
+        year = np.where(year < 100, np.where(year < 69, year + 2000, year + 1900), year)
     months = (year - _FIRST_YEAR) * 12 + (month - 1)
     days = _MONTH_STARTS.take(months, mode="clip") + (day - 1)
     # Outside the table both starts are clipped to the same day, so no date passes.
@@ -169,7 +185,7 @@ def stamps_from_parts(parts: list[NDArray[np.float64]]) -> Stamps:
 class _Undecided:
     """Rows of one shape whose date is three numbers that do not start with a full year."""
 
-    rows: NDArray[np.intp]
+    rows: Rows
     mark: str
     ends_in_year: bool
     a: Any
@@ -179,7 +195,7 @@ class _Undecided:
 
     def read(self, order: str) -> Micros:
         if order == "ymd" and self.ends_in_year:
-            return np.full(len(self.rows), NO_TIME)
+            return np.full(len(self.time), NO_TIME)
         parts = dict(zip(order, (self.a, self.b, self.c), strict=True))
         return _join(parts["y"], parts["m"], parts["d"], self.time)
 
@@ -211,7 +227,7 @@ def _settle_order(
     if not most:
         return None
 
-    mark = max(groups, key=lambda group: len(group.rows)).mark
+    mark = max(groups, key=lambda group: len(group.time)).mark
     left, reason = _narrow(fitting, readings, mark)
     differ = np.any([readings[order] != readings[left[0]] for order in left], axis=0)
     if differ.any():

@@ -91,7 +91,7 @@ def note_columns(frame: pd.DataFrame, report: Report) -> None:
     """Say which columns are text, and where cells are missing."""
     if text := [name for name, dtype in frame.dtypes.items() if dtype == "category"]:
         report.note(f"read as text: {listed(text)}")
-    gaps = [(name, int(column.isna().sum())) for name, column in frame.items()]
+    gaps = [(name, np.count_nonzero(pd.isna(column.array))) for name, column in frame.items()]
     if gaps := [(name, number) for name, number in gaps if number]:
         shown = ", ".join(f"{number:,} in {quoted(name)}" for name, number in gaps[:8])
         more = f" and some in {count(len(gaps) - 8, 'more column')}" if len(gaps) > 8 else ""

@@ -100,6 +100,8 @@ def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | 
     else:
         stamps = _by_grammar(sheet, used, order, report)
     resolve_abbreviations(stamps, options.timezone, report)
+    if stamps.wall.min() != NO_TIME:
+        return stamps
     unread = (stamps.wall == NO_TIME) & ~is_empty(sheet.columns[used[0]])
     if (stamps.wall == NO_TIME).all() or unread.sum() > max(3, 0.05 * len(unread)):
         row = int(unread.argmax())
@@ -190,16 +192,19 @@ def _all_midnight(cells: NDArray[np.bytes_]) -> bool:
 def _numbers(sheet: Sheet, name: str, most: int | None = None) -> NDArray[np.float64]:
     cells = sheet.columns[name]
     cells = cells[:: len(cells) // most + 1] if most else cells
-    numbers = np.asarray(pd.to_numeric(np.asarray(cells), errors="coerce"), np.float64)
-    return np.where(np.isinf(numbers), np.nan, numbers)
+    numbers = cells
+    if cells.dtype.kind != "f":
+        numbers = np.asarray(pd.to_numeric(np.asarray(cells), errors="coerce"), np.float64)
+    return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
 
 
 def _number_form(numbers: NDArray[np.float64]) -> str | None:
     """How numbers of this size would stand for times between 1980 and 2100."""
-    known = numbers[np.isfinite(numbers)]
+    known = numbers[:: len(numbers) // 500 + 1]
+    known = known[np.isfinite(known)]
     if not len(known):
         return None
-    low, usual = np.quantile(known[:: len(known) // 500 + 1], [0.1, 0.5], method="lower")
+    low, usual = np.quantile(known, [0.1, 0.5], method="lower")
     if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.
         return "a spreadsheet's day numbers"
     if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
@@ -228,8 +233,8 @@ def _from_numbers(numbers: NDArray[np.float64], form: str) -> Stamps:
         micros = numbers * (SECOND / _EPOCH_UNITS[form])
     else:  # Day numbers are often saved with few decimals, so they are good to a second at best.
         micros = np.rint((numbers - _SERIAL_OF_1970) * 86400) * SECOND
-    real = np.abs(micros) < 7e15
-    wall = np.where(real, np.rint(np.where(real, micros, 0)).astype(np.int64), NO_TIME)
+    micros[~((micros > -7e15) & (micros < 7e15))] = NO_TIME
+    wall = np.rint(micros, out=micros).astype(np.int64)
     return Stamps(wall, np.zeros(len(wall), np.int64) if form in _EPOCH_UNITS else None)
 
 

@@ -1,7 +1,6 @@
 """Lines within and below a table that are not rows of it."""
 
 import re
-from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,15 +53,16 @@ def _without_comments(body: bytes, separator: str, report: Report) -> bytes:
 def _end_of_table(data: bytes, start: int, layout: Layout, report: Report) -> int:
     """Where the data ends, before any totals and closing remarks."""
     has_numbers = any(row.typed for row in layout.sample[:20])
-    # "Max" and "Average" may as well be this table's own labels.
-    seen = Counter(words(cell) for row in layout.sample[:-4] for cell in row.cells[:20])
     first_is_text = layout.sample[0].kinds[0] == WORD
 
     def is_footer(row: Row) -> bool:
         if row.kinds == [WORD] and len(layout.names) > 1:
             return row.fields == 1 or not first_is_text
         position, label = next((at, words(c)) for at, c in enumerate(row.cells) if c.strip())
-        if not _SUMMARY.fullmatch(label) or seen[label] or DATE in row.kinds:
+        if not _SUMMARY.fullmatch(label) or DATE in row.kinds:
+            return False
+        # "Max" and "Average" may as well be this table's own labels.
+        if label in map(words, layout.column(position)[:-4]):
             return False
         over_text = layout.sample[0].kinds[position : position + 1] == [WORD]
         return not over_text or not label.startswith(("min", "max", "av", "mean"))

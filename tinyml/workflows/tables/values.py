@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from tinyml.workflows.tables.names import category_key, folded, tidy
 from tinyml.workflows.tables.report import Report, count, listed, quoted
-from tinyml.workflows.tables.spellings import BLANKS, STATES, is_missing, read_number
+from tinyml.workflows.tables.spellings import BLANKS, STATES, is_missing, is_number, read_number
 
 # Floats where the parser read every cell as a number; otherwise objects or a Categorical.
 Cells = Any
 Values = NDArray[np.float64] | pd.Categorical
 
+_MANY_ROWS = 50_000
 _SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -32768.0)
 
 
@@ -23,15 +25,23 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
     """`decimal` is the file's decimal mark, if anything in it has shown one."""
     if cells.dtype.kind != "O":
         return _without_placeholders(cells, report)
+    if len(cells) > _MANY_ROWS and _rarely_repeats(cells):
+        # Identifiers and notes are taken as they are: tidying each would take seconds.
+        index = pd.Index(cells, dtype=object)
+        if index.is_unique and not index.hasnans:
+            return pd.Categorical.from_codes(np.arange(len(cells)), index)
+        return pd.Categorical.from_codes(*index.factorize())
     codes, spellings = distinct(cells)
     uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
     # A last entry for code -1, the empty cell.
     numbers = np.full(len(spellings) + 1, np.nan)
-    is_text = np.fromiter((type(cell) is str for cell in spellings), bool, len(spellings))
+    is_text = np.fromiter(map(isinstance, spellings, repeat(str)), bool, len(spellings))
     numbers[:-1][~is_text] = spellings[~is_text]
-    if _plainly_text(spellings[is_text], len(spellings)):
-        return _categories(codes, spellings, report)
-    texts = {at: spellings[at] for at in np.flatnonzero(is_text) if not is_missing(spellings[at])}
+    if decimal != "," and not any("," in text for text in spellings[is_text]):
+        # Plain numbers, which shared a piece of the file with some word, are done at once.
+        numbers[:-1][is_text] = pd.to_numeric(spellings[is_text], errors="coerce")
+    pending = np.flatnonzero(is_text & np.isnan(numbers[:-1]))
+    texts = {at: spellings[at] for at in pending if not is_missing(spellings[at])}
     units = _fill_numbers(numbers, texts, decimal, report)
     others = [at for at in texts if math.isnan(numbers[at])]
     known = numbers[~np.isnan(numbers)]
@@ -43,7 +53,7 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
         report.note("read " + ", ".join(meanings))
         others = []
     strays, filled = uses[others].sum(), uses[~np.isnan(numbers[:-1])].sum()
-    is_signed = any(text.lstrip().startswith("+") for text in texts.values())
+    is_signed = any(text.lstrip().startswith("+") for text in spellings[is_text][:100])
     # Many distinct numbers are measurements. A few, beside a word that recurs, are settings.
     allowed = filled if len(known) > 20 else 0 if is_signed or filled < 3 else max(1, filled // 50)
     if strays > allowed or len(units) > 1:
@@ -77,12 +87,11 @@ def distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     return codes, np.asarray(spellings, object)
 
 
-def _plainly_text(texts: Cells, distinct: int) -> bool:
-    """A short cut past the number grammar for notes and identifiers, which rarely repeat."""
-    if len(texts) < max(1000, 0.9 * distinct):
-        return False
-    return all(
-        math.isnan(value) for text in texts[:: len(texts) // 200] for value in read_number(text)[:2]
+def _rarely_repeats(cells: Cells) -> bool:
+    """Whether a column is plain text that differs from row to row."""
+    sample = [cell for cell in cells[:: len(cells) // 1000] if cell == cell]
+    return len(set(sample)) > 0.98 * len(sample) > 500 and all(
+        isinstance(cell, str) and not is_missing(cell) and not is_number(cell) for cell in sample
     )
 
 
@@ -93,12 +102,8 @@ def _fill_numbers(
     point, comma = np.full((2, len(texts)), np.nan)
     units = set()
     for position, text in enumerate(texts.values()):
-        whole, _, fraction = text.removeprefix("-").partition(".")
-        if text.isascii() and whole.isdigit() and fraction.isdigit() and len(fraction) != 3:
-            point[position] = float(text)
-        else:
-            point[position], comma[position], unit = read_number(text)
-            units.add(unit)
+        point[position], comma[position], unit = read_number(text)
+        units.add(unit)
     only_point = (np.isnan(comma) & ~np.isnan(point)).sum()
     only_comma = (np.isnan(point) & ~np.isnan(comma)).sum()
     if only_point != only_comma:

@@ -60,6 +60,9 @@ def _cell_text(cell: Any) -> str:
         text = f"{cell:.15g}"  # The digits that a spreadsheet shows.
         # A fourth decimal keeps 1.499 from being read as thousands.
         return text + "0" if text[-4:-3] == "." and OPEN_TO_DOUBT.fullmatch(text) else text
+    if kind is datetime.datetime and not 5000 < cell.microsecond < 995_000:
+        # Times filled down a column drift by a few milliseconds.
+        return str((cell + datetime.timedelta(milliseconds=5)).replace(microsecond=0))
     if kind is datetime.timedelta:
         return str(cell) if cell.days == 0 else repr(cell.total_seconds() / 86400)
     return str(cell)

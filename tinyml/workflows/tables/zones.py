@@ -78,11 +78,12 @@ def resolve_abbreviations(stamps: Stamps, zone: tzinfo | None, report: Report) -
         if zone is not None:
             raise report.error(f"{listed(unknown)} is not a name of the zone {zone}")
         report.caution(f"{listed(unknown)} names no one zone and is ignored; give --timezone")
-    for name, rows in stamps.abbreviations.items():
+    for name, groups in stamps.abbreviations.items():
         if name in hours:
             if stamps.offsets is None:
                 stamps.offsets = np.full(len(stamps.wall), NO_TIME)
-            stamps.offsets[rows] = int(hours[name] * HOUR)
+            for rows in groups:
+                stamps.offsets[rows] = int(hours[name] * HOUR)
             if hours[name]:
                 report.note(f"read {name} as {timezone(timedelta(hours=hours[name]))}")
 
@@ -92,9 +93,10 @@ def written_offsets(all_stamps: list[Stamps]) -> tuple[Micros, Micros]:
     instants, offsets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for stamps in all_stamps:
         if stamps.offsets is not None:
-            rows = np.flatnonzero((stamps.offsets != NO_TIME) & (stamps.wall != NO_TIME))
-            changes = np.flatnonzero(np.diff(stamps.offsets[rows]))
-            rows = np.concatenate([rows[:1], rows[changes], rows[changes + 1], rows[-1:]])
+            own = np.where(stamps.wall == NO_TIME, NO_TIME, stamps.offsets)
+            changes = np.flatnonzero(own[1:] != own[:-1])
+            rows = np.concatenate([[0], changes, changes + 1, [len(own) - 1]])
+            rows = rows[own[rows] != NO_TIME]
             instants.append(stamps.wall[rows] - stamps.offsets[rows])
             offsets.append(stamps.offsets[rows])
     return np.concatenate(instants), np.concatenate(offsets)
@@ -132,6 +134,8 @@ def _localized(wall: Micros, zone: tzinfo, summer: bool) -> Micros:
 
 def localize(wall: Micros, series: NDArray[np.intp], zone: tzinfo, report: Report) -> Micros:
     """Instants for clock readings in `zone`. `series` says which sensor each row belongs to."""
+    if (offset := zone.utcoffset(None)) is not None:  # The zone's clocks never change.
+        return np.where(wall == NO_TIME, wall, wall - offset // timedelta(microseconds=1))
     summer, winter = _localized(wall, zone, True), _localized(wall, zone, False)
     skipped = (summer == NO_TIME) & (wall != NO_TIME)
     if skipped.any():
