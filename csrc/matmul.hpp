@@ -42,17 +42,36 @@ TINYML_INLINE void sweep_with_height(const Product<T>& p, ptrdiff_t rows, ptrdif
         sweep_with_height<Rows - 1>(p, rows, tiles, vectors, backwards);
 }
 
-// out = start + left·right, for a (rows × depth) left and a (depth × columns) right.
-// Rows of out, start and right are touched up to a whole number of vectors.
+// Rows of out, start and each right are touched up to a whole number of vectors.
 // A caller that alternates `backwards` finds the last panels of one call in cache for the next.
+template <class T>
+TINYML_INLINE void cover(const Product<T>& p, ptrdiff_t rows, ptrdiff_t columns, bool backwards) {
+    const ptrdiff_t tiles = (rows + tallest_tile - 1) / tallest_tile;
+    const ptrdiff_t vectors = (columns + Vec<T>::lanes - 1) / Vec<T>::lanes;
+    sweep_with_height<tallest_tile>(p, rows, tiles, vectors, backwards);
+}
+
+// out = start + left·right, for a (rows × depth) left and a (depth × columns) right.
 template <class T>
 TINYML_INLINE void multiply(T* out, ptrdiff_t out_stride, const T* start, ptrdiff_t start_stride,
                             Strided<T> left, Panels<T> right, ptrdiff_t rows, ptrdiff_t depth,
                             ptrdiff_t columns, bool backwards = false) {
-    const Product<T> p{out, out_stride, start, start_stride, left, right, depth};
-    const ptrdiff_t tiles = (rows + tallest_tile - 1) / tallest_tile;
-    const ptrdiff_t vectors = (columns + Vec<T>::lanes - 1) / Vec<T>::lanes;
-    sweep_with_height<tallest_tile>(p, rows, tiles, vectors, backwards);
+    const Term<T> term{left, right, depth};
+    cover<T>({out, out_stride, start, start_stride, &term, 1}, rows, columns, backwards);
+}
+
+// The same bits as two calls to multiply, without storing and reloading the sums between them.
+template <class T>
+TINYML_INLINE void multiply_two(T* out, ptrdiff_t out_stride, const T* bias, Term<T> first,
+                                Term<T> second, ptrdiff_t rows, ptrdiff_t columns, bool backwards) {
+    const Term<T> terms[] = {first, second};
+    cover<T>({out, out_stride, bias, 0, terms, 2}, rows, columns, backwards);
+}
+
+// Rows of numbers times a packed matrix.
+template <class T>
+TINYML_INLINE Term<T> term(const T* rows, ptrdiff_t stride, const T* panels, ptrdiff_t depth) {
+    return {{rows, stride, 1}, {panels, Panels<T>::width, depth * Panels<T>::width}, depth};
 }
 
 template <class T>

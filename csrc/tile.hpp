@@ -21,16 +21,23 @@ struct Panels {
     ptrdiff_t row_stride, panel_stride;
 };
 
-// out = start + left·right. A null `start` is zero, and one with stride 0 is a bias.
+// left·right, where left has `depth` columns.
+template <class T>
+struct Term {
+    Strided<T> left;
+    Panels<T> right;
+    ptrdiff_t depth;
+};
+
+// out = start + the terms. A null `start` is zero, and one with stride 0 is a bias.
 template <class T>
 struct Product {
     T* out;
     ptrdiff_t out_stride;
     const T* start;
     ptrdiff_t start_stride;
-    Strided<T> left;
-    Panels<T> right;
-    ptrdiff_t depth;
+    const Term<T>* terms;
+    int term_count;
 };
 
 // Every element is summed in order of depth, so its bits do not depend on the tile's shape.
@@ -55,20 +62,26 @@ TINYML_INLINE void tile(const Product<T>& p, ptrdiff_t row, ptrdiff_t panel) {
         }
     }
 
-    const T* left = p.left.data + row * p.left.row_stride;
-    const T* right = p.right.data + panel * p.right.panel_stride;
-    for (ptrdiff_t k = p.depth; k > 0; k--) {
-        TINYML_UNROLL
-        for (int r = 0; r < Rows; r++) {
-            Vec<T> factor = splat(left[r * p.left.row_stride]);
+    for (const Term<T>* term = p.terms; term != p.terms + p.term_count; term++) {
+        const Strided<T> a = term->left;
+        const Panels<T> b = term->right;
+        const T* left = a.data + row * a.row_stride;
+        const T* right = b.data + panel * b.panel_stride;
+        for (ptrdiff_t k = term->depth; k > 0; k--) {
+            // The shorter side stays in registers while the longer one streams past.
+            constexpr bool wide = Vectors > Rows;
             TINYML_UNROLL
-            for (int v = 0; v < Vectors; v++) {
-                const T* weights = right + v / 2 * p.right.panel_stride + v % 2 * lanes;
-                sums[r][v] = factor * load(weights) + sums[r][v];
+            for (int outer = 0; outer < (wide ? Vectors : Rows); outer++) {
+                TINYML_UNROLL
+                for (int inner = 0; inner < (wide ? Rows : Vectors); inner++) {
+                    const int r = wide ? inner : outer, v = wide ? outer : inner;
+                    Vec<T> weights = load(right + v / 2 * b.panel_stride + v % 2 * lanes);
+                    sums[r][v] = splat(left[r * a.row_stride]) * weights + sums[r][v];
+                }
             }
+            left += a.column_stride;
+            right += b.row_stride;
         }
-        left += p.left.column_stride;
-        right += p.right.row_stride;
     }
 
     T* out = p.out + row * p.out_stride + column;

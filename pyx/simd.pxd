@@ -49,6 +49,9 @@ cdef extern from "matmul.hpp" namespace "tinyml" nogil:
     cdef cppclass Panels[T]:
         pass
 
+    cdef cppclass Term[T]:
+        pass
+
     Strided[T] strided[T](const T* data, Py_ssize_t row_stride, Py_ssize_t column_stride)
     Panels[T] row_major[T](const T* data, Py_ssize_t row_stride)
     Panels[T] packed[T](const T* data, Py_ssize_t depth)
@@ -57,6 +60,10 @@ cdef extern from "matmul.hpp" namespace "tinyml" nogil:
         T* out, Py_ssize_t out_stride, const T* start, Py_ssize_t start_stride,
         Strided[T] left, Panels[T] right, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t columns,
         bint backwards)
+    Term[T] term[T](const T* rows, Py_ssize_t stride, const T* panels, Py_ssize_t depth)
+    void multiply_two[T](
+        T* out, Py_ssize_t out_stride, const T* bias, Term[T] first, Term[T] second,
+        Py_ssize_t rows, Py_ssize_t columns, bint backwards)
 
 
 cdef extern from "dots.hpp" namespace "tinyml" nogil:

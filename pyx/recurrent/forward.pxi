@@ -1,18 +1,24 @@
 # The time loop, for one block of rows.
 
 cdef inline void advance(
-    const Net* net, Style style, const Direction* d, Work* work, Py_ssize_t rows, floating* sums,
-    floating* records, bint backwards,
+    const Net* net, Style style, const Direction* d, Work* work, Py_ssize_t rows,
+    const floating* inputs, floating* sums, floating* records, bint backwards,
 ) noexcept nogil:
-    """One step, given the input's share of the gates' sums."""
+    """One step. With no `inputs`, their share of the gates is already in `sums`."""
     cdef floating* h = <floating*>work.h
     cdef floating* recurrent_sums = <floating*>work.recurrent_sums
     cdef const floating* weights = <floating*>net.panels + d.recurrent_weights
     cdef const floating* bias = <floating*>net.panels + d.recurrent_bias
     cdef Py_ssize_t stride = net.gate_stride, size = net.hidden, skipped
     if not net.gru:
-        multiply(sums, stride, sums, stride, strided(h, net.unit_stride, 1), packed(weights, size),
-                 rows, size, net.columns, backwards)
+        if inputs != NULL:
+            simd.multiply_two(
+                sums, stride, <floating*>net.panels + d.input_bias,
+                simd.term(inputs, d.inputs, <floating*>net.panels + d.input_weights, d.inputs),
+                simd.term(h, net.unit_stride, weights, size), rows, net.columns, backwards)
+        else:
+            multiply(sums, stride, sums, stride, strided(h, net.unit_stride, 1),
+                     packed(weights, size), rows, size, net.columns, backwards)
         lstm_step(net[0], style, rows, sums, h, <floating*>work.c, records)
         return
 
@@ -40,6 +46,7 @@ cdef int run_direction(
     cdef floating* inputs = <floating*>work.inputs + tape_start(work, d) * widest_input(net)
     cdef floating* records = <floating*>work.records + tape_start(work, d) * record_stride(net)
     cdef floating* sums
+    cdef floating* pending
     cdef bint usual = net.gate_slope == 0 and net.activation == TANH
     cdef Span span = Span(0, 0, block.count, d.reverse), now
     cdef Py_ssize_t step, count
@@ -55,17 +62,20 @@ cdef int run_direction(
         if d.index == 0 and not all_finite(inputs, count * d.inputs):
             refuse_not_finite()
         sums = <floating*>work.sums
-        multiply(sums, net.gate_stride, panels + d.input_bias, 0, strided(inputs, d.inputs, 1),
-                 packed(panels + d.input_weights, d.inputs), count, d.inputs, net.columns, False)
+        pending = inputs if span.steps == 1 and not net.gru else NULL
+        if pending == NULL:
+            multiply(sums, net.gate_stride, panels + d.input_bias, 0, strided(inputs, d.inputs, 1),
+                     packed(panels + d.input_weights, d.inputs), count, d.inputs, net.columns,
+                     False)
 
         for step in range(span.first, span.first + span.steps):
             now = Span(step, 1, span.rows, d.reverse)
             # Alternate sweeps find the end of the weights still in cache.
             if usual:
-                advance(net, Usual(0), d, work, span.rows, sums, records, step & 1)
+                advance(net, Usual(0), d, work, span.rows, pending, sums, records, step & 1)
             else:
-                advance(net, Unusual(net.gate_slope, net.activation), d, work, span.rows, sums,
-                        records, step & 1)
+                advance(net, Unusual(net.gate_slope, net.activation), d, work, span.rows, pending,
+                        sums, records, step & 1)
             if y.data != NULL:
                 move_rows(WRITE, y, block, now, h, net.unit_stride, net.hidden)
             sums += span.rows * net.gate_stride
