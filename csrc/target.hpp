@@ -39,6 +39,12 @@ constexpr int accumulators = 24;
 constexpr int accumulators = 12;
 #endif
 
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+constexpr bool fuses_multiply_add = true;
+#else
+constexpr bool fuses_multiply_add = false;
+#endif
+
 // Both give `b` when either is NaN, as the x86 instructions do.
 template <class Real>
 TINYML_INLINE Real native_min(Real a, Real b) { return a < b ? a : b; }

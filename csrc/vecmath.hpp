@@ -1,6 +1,6 @@
 // exp, log, sigmoid and tanh on vectors. docs/architecture.md states their error bounds.
 //
-// All but log rest on one identity: 2^r = (E + r) / (E - r), where E = r·coth(r·ln2 / 2) is even
+// Most rest on one identity: 2^r = (E + r) / (E - r), where E = r·coth(r·ln2 / 2) is even
 // and so flat that a short polynomial in r² gives it. Sigmoid and tanh divide anyway, so they get
 // their exponential for half the multiplications of the usual polynomial.
 #pragma once
@@ -19,20 +19,23 @@ struct Fit;
 
 // coth: minimax fit of E in r², for |r| ≤ 1/2, with the constant held at 2 / ln 2.
 // atanh: Chebyshev fit of (2·atanh(s) / s - 2) / s² in s², for |s| ≤ 3 - 2√2.
+// short_coth: the same for the sigmoid, whose error need only be small beside 1.
 // sigmoid_limit, tanh_limit: past these the result is 0 or ±1 to rounding, and a product of two
 // denominators still cannot overflow.
 // exp_low, exp_high: the range in which the power of two that scales e^x is a normal number.
 template <>
 struct Fit<float> {
     static constexpr float coth[] = {2.8853900817779268f, 0.11552419f, -9.2113981e-4f};
+    static constexpr float short_coth[] = {2.8854081f, 0.11523601f};
     static constexpr float atanh[] = {0.66666685f, 0.39988781f, 0.29579949f};
-    static constexpr double sigmoid_limit = 60, tanh_limit = 10, exp_low = -87, exp_high = 88;
+    static constexpr double sigmoid_limit = 60, exp_low = -87, exp_high = 88;
 };
 
 template <>
 struct Fit<double> {
     static constexpr double coth[] = {2.8853900817779268, 0.11552453009267842, -9.2506845677817617e-4,
                                       1.0581963180000335e-5, -1.2611312717347252e-7};
+    static constexpr auto& short_coth = coth;
     static constexpr double atanh[] = {0.66666666666666697, 0.39999999999899504, 0.28571428625975509,
                                        0.22222211134792256, 0.18182889125421715, 0.15331721596205322,
                                        0.14616449730542600};
@@ -82,7 +85,7 @@ TINYML_INLINE Ratio<T> sigmoid(Vec<T> x) {
     x = clamp(x, -Fit<T>::sigmoid_limit, Fit<T>::sigmoid_limit);
     Exponent<T> exponent(x, -log2_e);
     Vec<T> r = x * -log2_e - exponent.n;
-    Vec<T> even = polynomial(r * r, Fit<T>::coth);
+    Vec<T> even = polynomial(r * r, Fit<T>::short_coth);
     Vec<T> over = even - r;
     return {over, exponent.power * (even + r) + over};
 }
@@ -97,6 +100,17 @@ TINYML_INLINE Ratio<T> tanh(Vec<T> x) {
     Vec<T> even = polynomial(r * r, Fit<T>::coth);
     Vec<T> over = (exponent.power - 0.5) * (even + r) + r;
     return {flip_sign(over, x), over + (even - r)};
+}
+
+// float32 saturates so early that one minimax fit, x·P(x²) / Q(x²), covers the whole range in
+// fewer operations. The limit is the first float at which that quotient rounds to exactly 1.
+template <>
+TINYML_INLINE Ratio<float> tanh(Vec<float> x) {
+    constexpr float p[] = {1, 0.13452859f, 3.581643e-3f, 2.206694e-5f, 1.5489633e-8f};
+    constexpr float q[] = {1, 0.4678619f, 2.6202338e-2f, 3.4279842e-4f, 8.6237185e-7f};
+    constexpr double limit = fuses_multiply_add ? 8.010486f : 7.956135f;
+    x = clamp(x, -limit, limit);
+    return {x * polynomial(x * x, p), polynomial(x * x, q)};
 }
 
 // e^x. It is 0 below exp_low, and stays at its value for exp_high above that.

@@ -26,6 +26,7 @@ include "recurrent/cells.pxi"
 include "recurrent/forward.pxi"
 include "recurrent/backward.pxi"
 include "recurrent/passes.pxi"
+include "recurrent/shortcut.pxi"
 include "recurrent/stream.pxi"
 
 include "softmax/block.pxi"

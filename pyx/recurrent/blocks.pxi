@@ -124,7 +124,7 @@ cdef inline Series from_column(Series series, Py_ssize_t column, const Net* net)
 
 
 cdef enum Move:
-    READ, WRITE, PREFETCH
+    READ, WRITE
 
 
 cdef inline void move_rows(
@@ -144,10 +144,8 @@ cdef inline void move_rows(
                      + series.rows[r] * series.row_stride)
             if move == READ:
                 copy_row(buffer, place, width)
-            elif move == WRITE:
-                copy_row(place, buffer, width)
             else:
-                simd.prefetch_row(place, width)
+                copy_row(place, buffer, width)
             buffer += stride
 
 
@@ -206,14 +204,14 @@ cdef class Workspace:
 
     cdef Work work
     cdef list buffers
-    cdef Py_ssize_t rows, itemsize
+    cdef Py_ssize_t rows, steps, itemsize
 
     def __cinit__(self, Stack stack not None, Py_ssize_t rows, Py_ssize_t steps, bint has_output,
                   bint taping):
         cdef Net* net = &stack.net
         cdef Work* work = &self.work
         cdef Py_ssize_t wide = net.directions * net.hidden, spare
-        self.buffers, self.rows, self.itemsize = [], rows, net.itemsize
+        self.buffers, self.rows, self.steps, self.itemsize = [], rows, steps, net.itemsize
         work.span_rows = min(max(rows, rows_per_block(net)), rows * steps)
         work.sums = self.allocate(work.span_rows, net.gate_stride)
         work.h = self.allocate(rows, net.unit_stride)

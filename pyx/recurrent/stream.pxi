@@ -61,15 +61,10 @@ cdef class Stepper:
         return 0
 
     cdef inline bint is_ready(self, x) noexcept:
-        if not cnp.PyArray_CheckExact(x):
-            return False
-        cdef cnp.ndarray array = <cnp.ndarray>x
         return (
-            cnp.PyArray_TYPE(array) == self.stack.real
-            and cnp.PyArray_NDIM(array) == self.ndim
-            and cnp.PyArray_DIM(array, self.ndim - 1) == self.stack.net.inputs
-            and (self.ndim == 1 or cnp.PyArray_DIM(array, 0) == self.rows)
-            and cnp.PyArray_ISCARRAY_RO(array)
+            is_plain(x, self.stack.real, self.ndim)
+            and cnp.PyArray_DIM(<cnp.ndarray>x, self.ndim - 1) == self.stack.net.inputs
+            and (self.ndim == 1 or cnp.PyArray_DIM(<cnp.ndarray>x, 0) == self.rows)
         )
 
     cdef int step_blocks(self, Series x, Series y) except -1 nogil:

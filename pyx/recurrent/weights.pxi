@@ -93,6 +93,7 @@ cdef class Stack:
     cdef Net net
     cdef int real
     cdef Buffer panels, transposed
+    cdef object spare_workspace  # Of the last small call.
     cdef readonly object parameters
 
     def __cinit__(

@@ -55,6 +55,11 @@ def test_tanh_has_small_relative_error_down_to_zero(dtype, bound):
     assert errors("tanh", spread(dtype, -25, 25))[1] <= bound
 
 
+def test_no_float32_has_a_tanh_above_one():
+    every_float = np.arange(*np.float32([6, 10]).view(np.int32), dtype=np.int32).view(np.float32)
+    assert primitives.apply("tanh", every_float).max() == 1
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_zeros_infinities_and_nan(dtype):
     def apply(name, *points):

@@ -10,6 +10,7 @@ from operator import index
 
 # A hand-off costs tens of microseconds, so a thread must get about 100 µs of work.
 _MULTIPLY_ADDS_PER_THREAD = 3_000_000
+SERIAL_MULTIPLY_ADDS = 2 * _MULTIPLY_ADDS_PER_THREAD
 
 _limit: int | None = None
 
@@ -46,7 +47,7 @@ def _limit_from_environment() -> int:
 
 def threads_for(multiply_adds: float, pieces: int) -> int:
     """How many threads this much work repays, when it comes in `pieces` independent pieces."""
-    if multiply_adds < 2 * _MULTIPLY_ADDS_PER_THREAD:
+    if multiply_adds < SERIAL_MULTIPLY_ADDS:
         return 1
     return max(1, min(get_num_threads(), pieces, int(multiply_adds // _MULTIPLY_ADDS_PER_THREAD)))
 

@@ -12,7 +12,7 @@ from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.stream import Stream
 from tinyml.runtime.arrays import Floats, float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields, Savable
-from tinyml.runtime.threads import threads_for
+from tinyml.runtime.threads import SERIAL_MULTIPLY_ADDS, threads_for
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -84,6 +84,7 @@ class Recurrent(Savable, Generic[State]):
             raise ValueError(
                 f"the layer needs {self._size:,} weights; the limit is {MOST_WEIGHTS:,}"
             )
+        self._serial_steps = SERIAL_MULTIPLY_ADDS // self._size
         self._state_rows = self._state_parts * layers * directions
         gru = self._state_parts == 1
         self._stack = native.Stack(gru, inputs, hidden, layers, two_way, self.dtype, *kind)
@@ -136,6 +137,10 @@ class Recurrent(Savable, Generic[State]):
         `x` is (T, B, D), (B, T, D) with `batch_first`, or (T, D) for one sequence. Past a row's
         length its input is ignored and its output is zero.
         """
+        if lengths is None:
+            small = native.run_small(self._stack, x, state, self.batch_first, self._serial_steps)
+            if small is not None:
+                return small
         batch = Batch(x, lengths, self.input_size, self.dtype, self.batch_first)
         y = np.empty((*batch.given.shape[:-1], self.output_size), self.dtype)
         last = self._run(batch, self._packed(state, batch, "state"), batch.by_step(y))
