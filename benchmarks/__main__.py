@@ -10,6 +10,8 @@ from importlib import import_module
 SUITES = [
     "commands",
     "forward",
+    "streaming",
+    "training",
     "tables",
 ]
 

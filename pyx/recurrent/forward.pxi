@@ -48,28 +48,30 @@ cdef int run_direction(
     cdef floating* sums
     cdef floating* pending
     cdef bint usual = net.gate_slope == 0 and net.activation == TANH
-    cdef Span span = Span(0, 0, block.count, d.reverse), now
+    cdef bint fits_first_cache = (d.inputs + net.hidden) * net.columns * net.itemsize < 24_000
+    cdef Span span = Span(0, 0, block.count, d.reverse)
     cdef Py_ssize_t step, count
 
     while span.first < block.lengths[0]:
         while block.lengths[span.rows - 1] <= span.first:
             span.rows -= 1
-        # With few rows, the inputs of several steps make one full-sized product.
         span.steps = min(work.span_rows // span.rows, block.lengths[span.rows - 1] - span.first)
         count = span.steps * span.rows
         move_rows(READ, x, block, span, inputs, d.inputs, d.inputs)
         # The gates would turn an infinity into a plausible 0 or 1.
         if d.index == 0 and not all_finite(inputs, count * d.inputs):
             refuse_not_finite()
+        # With few rows, several steps' inputs make one product, which reads their weights once.
+        # Otherwise an LSTM's wait, to be summed with the state's.
         sums = <floating*>work.sums
-        pending = inputs if span.steps == 1 and not net.gru else NULL
-        if pending == NULL:
+        pending = inputs
+        if net.gru or (span.steps > 1 and not fits_first_cache):
+            pending = NULL
             multiply(sums, net.gate_stride, panels + d.input_bias, 0, strided(inputs, d.inputs, 1),
                      packed(panels + d.input_weights, d.inputs), count, d.inputs, net.columns,
                      False)
 
         for step in range(span.first, span.first + span.steps):
-            now = Span(step, 1, span.rows, d.reverse)
             # Alternate sweeps find the end of the weights still in cache.
             if usual:
                 advance(net, Usual(0), d, work, span.rows, pending, sums, records, step & 1)
@@ -77,8 +79,12 @@ cdef int run_direction(
                 advance(net, Unusual(net.gate_slope, net.activation), d, work, span.rows, pending,
                         sums, records, step & 1)
             if y.data != NULL:
-                move_rows(WRITE, y, block, now, h, net.unit_stride, net.hidden)
-            sums += span.rows * net.gate_stride
+                move_rows(WRITE, y, block, Span(step, 1, span.rows, d.reverse), h, net.unit_stride,
+                          net.hidden)
+            if pending != NULL:
+                pending += span.rows * d.inputs
+            else:
+                sums += span.rows * net.gate_stride
             if work.taping:
                 records += span.rows * record_stride(net)
         if work.taping:
