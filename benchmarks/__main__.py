@@ -10,6 +10,7 @@ from importlib import import_module
 SUITES = [
     "commands",
     "forward",
+    "shapes",
     "streaming",
     "training",
     "tables",
