@@ -2,6 +2,7 @@
 
 import copy
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -17,6 +18,8 @@ BASELINE_ONLY = {"cpu", "digits"}
 
 # Never -ffast-math, which hides NaN, or -march=native, which ties a wheel to one machine.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+# Interleaves the independent chains of an activation, as Clang does unasked.
+GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
@@ -69,10 +72,17 @@ class BuildEachApart(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
 
+    def build_extensions(self) -> None:
+        command = [*self.compiler.compiler_cxx, "--version"]
+        self.is_gcc = b"Free Software Foundation" in subprocess.check_output(command)
+        super().build_extensions()
+
     def build_extension(self, ext: Extension) -> None:
         # Modules share a source file, so each needs its own folder for the object file.
         apart = copy.copy(self)
         apart.build_temp = os.path.join(self.build_temp, ext.name)
+        if self.is_gcc:
+            ext.extra_compile_args += GCC_FLAGS
         build_ext.build_extension(apart, ext)
 
     def copy_extensions_to_source(self) -> None:

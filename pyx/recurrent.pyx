@@ -20,6 +20,8 @@ import numpy as np
 
 include "buffers.pxi"
 
+VECTOR_BYTES = simd.VECTOR_BYTES
+
 include "recurrent/weights.pxi"
 include "recurrent/blocks.pxi"
 include "recurrent/cells.pxi"

@@ -2,7 +2,7 @@
 
 cdef inline void add_weight_gradient(
     const Net* net, floating* gradient, const floating* operands, Py_ssize_t operand_stride,
-    Py_ssize_t width, const floating* d_sums, Py_ssize_t count,
+    Py_ssize_t width, const floating* d_sums, Py_ssize_t count, bint with_bias,
 ) noexcept nogil:
     """Add operandsᵀ·d_sums to `width` rows of weights, and d_sums' total to the bias below them."""
     cdef Py_ssize_t stride = net.gate_stride
@@ -10,8 +10,9 @@ cdef inline void add_weight_gradient(
     cdef floating one = 1
     multiply(gradient, stride, gradient, stride, strided(operands, 1, operand_stride),
              row_major(d_sums, stride), width, count, net.columns, False)
-    multiply(bias, stride, bias, stride, strided(&one, 0, 0), row_major(d_sums, stride),
-             1, count, net.columns, True)
+    if with_bias:
+        multiply(bias, stride, bias, stride, strided(&one, 0, 0), row_major(d_sums, stride),
+                 1, count, net.columns, True)
 
 
 cdef int run_direction_back(
@@ -65,9 +66,9 @@ cdef int run_direction_back(
 
         inputs -= count * d.inputs
         add_weight_gradient(net, gradient + d.recurrent_weights, records + OLD_H * net.padded,
-                            record_stride(net), net.hidden, d_recurrent_sums, count)
+                            record_stride(net), net.hidden, d_recurrent_sums, count, net.gru)
         add_weight_gradient(net, gradient + d.input_weights, inputs, d.inputs, d.inputs, d_sums,
-                            count)
+                            count, True)
         if d_x.data != NULL:
             # The reverse direction comes second, and adds to what the first wrote.
             if d.reverse:
@@ -78,6 +79,8 @@ cdef int run_direction_back(
                      count, net.columns, d.inputs, False)
             move_rows(WRITE, d_x, block, span, d_inputs, input_stride, d.inputs)
         watch(work, net, d, span)
+    if not net.gru:  # Its two biases have one gradient.
+        copy_row(gradient + d.recurrent_bias, gradient + d.input_bias, net.columns)
     return 0
 
 

@@ -1,7 +1,7 @@
 # A block of batch rows, its working memory, and the moves between that and users' arrays.
 
 cdef enum:
-    MOST_ROWS = 96
+    MOST_ROWS = 72
     # Steps × rows whose gradients are gathered before they go into the weights' gradient.
     BACKWARD_ROWS = 96
     # Multiply-adds between two looks for Ctrl-C: tens of milliseconds.
@@ -64,8 +64,8 @@ class Abandoned(Exception):
     """Another thread of the same call failed."""
 
 
-cdef Py_ssize_t rows_per_block(const Net* net) noexcept nogil:
-    """Few rows keep a small net's sums in the first cache; many repay fetching a big one."""
+cdef Py_ssize_t fewest_rows(const Net* net) noexcept nogil:
+    """The rows that repay a sweep over the weights, from the cache that holds them."""
     cdef Py_ssize_t size = (net.inputs + net.hidden) * net.columns * net.itemsize
     return 12 if size < 1 << 17 else 36 if size < 1 << 19 else MOST_ROWS
 
@@ -212,7 +212,7 @@ cdef class Workspace:
         cdef Work* work = &self.work
         cdef Py_ssize_t wide = net.directions * net.hidden, spare
         self.buffers, self.rows, self.steps, self.itemsize = [], rows, steps, net.itemsize
-        work.span_rows = min(max(rows, rows_per_block(net)), rows * steps)
+        work.span_rows = min(max(rows, fewest_rows(net)), rows * steps)
         work.sums = self.allocate(work.span_rows, net.gate_stride)
         work.h = self.allocate(rows, net.unit_stride)
         if net.gru:

@@ -35,13 +35,15 @@ cdef class Pass:
 
     cdef void share_among(self, Py_ssize_t threads) noexcept:
         """Rows are independent, so the blocks may follow the number of threads."""
-        cdef Py_ssize_t most = rows_per_block(&self.stack.net)
+        cdef Py_ssize_t most = MOST_ROWS
+        if threads > 1 and self.lengths != NULL:  # Blocks differ in work, so deal out more.
+            most = fewest_rows(&self.stack.net)
         self.blocks = min(round_up((self.count + most - 1) // most, max(threads, 1)), self.count)
         self.pieces = self.blocks
 
     cdef void share_for_summing(self) noexcept:
         """Rows are summed, so the blocks and the partial sums follow from the batch alone."""
-        cdef Py_ssize_t most = max(rows_per_block(&self.stack.net), 18)
+        cdef Py_ssize_t most = max(fewest_rows(&self.stack.net), 18)
         self.blocks = (self.count + most - 1) // most
         if self.count >= 12:
             self.blocks = round_up(self.blocks, 2)

@@ -45,8 +45,7 @@ def run_small(Stack stack not None, x, state, bint batch_first, Py_ssize_t most_
     cdef cnp.npy_intp* given = cnp.PyArray_DIMS(<cnp.ndarray>x)
     batch_first = batch_first and ndim == 3
     cdef Py_ssize_t steps = given[batch_first], rows = given[not batch_first] if ndim == 3 else 1
-    if (given[ndim - 1] != net.inputs or rows > rows_per_block(net)
-            or not 0 < steps * rows <= most_steps):
+    if given[ndim - 1] != net.inputs or rows > MOST_ROWS or not 0 < steps * rows <= most_steps:
         return None
 
     cdef Py_ssize_t wide = net.directions * net.hidden, count = net.layers * net.directions

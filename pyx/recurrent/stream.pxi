@@ -19,12 +19,13 @@ cdef class Stepper:
 
     def __init__(self, Stack stack not None, int rows, bint batched):
         cdef Net* net = &stack.net
-        cdef Py_ssize_t parts = net.state_parts * net.layers, most = rows_per_block(net), i
+        cdef Py_ssize_t parts = net.state_parts * net.layers, i
         if self.stack is not None or rows < 1 or net.directions != 1 or rows > 1 > batched:
             raise ValueError("a stepper is set up once, for a one-way stack and at least one row")
-        self.rows, self.blocks, self.ndim = rows, (rows + most - 1) // most, 1 + batched
+        self.rows, self.ndim = rows, 1 + batched
+        self.blocks = (self.rows + MOST_ROWS - 1) // MOST_ROWS
         self.long_step = rows * stack.parameters.size > LONG_STEP
-        self.space = Workspace(stack, min(rows, most), 1, True, False)
+        self.space = Workspace(stack, min(rows, MOST_ROWS), 1, True, False)
         self.states = np.zeros((2, parts, rows, net.hidden), stack.parameters.dtype)
         for i in range(2):
             self.state_series[i] = series_of(

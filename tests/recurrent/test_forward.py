@@ -13,7 +13,7 @@ every_dtype = pytest.mark.parametrize("dtype", ["float64", "float32"])
 
 # Below, at and above each vector (2 to 16 lanes), tile (6 rows) and block of rows.
 HIDDEN = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 20, 31, 32, 33, 50, 64, 65, 130]
-BATCHES = [1, 2, 3, 4, 5, 6, 7, 11, 12, 13, 25, 37]
+BATCHES = [1, 2, 3, 4, 5, 6, 7, 11, 12, 13, 37, 71, 72, 73]
 
 
 def check(layer, weights, x, state=None, lengths=None):
@@ -112,6 +112,30 @@ def test_a_row_has_the_same_bits_alone_in_a_batch_and_on_any_threads(cell, dtype
         assert np.array_equal(again, y)
         assert np.array_equal(state_again, state)
     assert np.array_equal(layer(x[: lengths[7], 7])[0], y[: lengths[7], 7])
+
+
+@every_cell
+@every_dtype
+@pytest.mark.parametrize("hidden", [1, 2, 3, 4, 8])
+def test_folding_the_rows_of_a_narrow_layer_changes_nothing(cell, dtype, hidden):
+    rng = np.random.default_rng(9)
+    layer = cell(3, hidden, 2, dtype=dtype, random_state=0)
+    x, state = rng.normal(size=(30, 43, 3)), random_state(layer, rng, 43)
+    y, last = layer(x, state)
+    assert ("_folded_stack" in vars(layer)) == (layer._fold > 1)
+    layer.batch_first = True  # Its rows do not lie side by side.
+    unfolded_y, unfolded_last = layer(x.swapaxes(0, 1).copy(), state)
+    assert np.array_equal(y, unfolded_y.swapaxes(0, 1))
+    assert np.array_equal(last, unfolded_last)
+
+
+def test_a_later_call_leaves_earlier_results_alone():
+    layer, x = LSTM(3, 5, random_state=0), np.ones((4, 2, 3))
+    y, state = layer(x)
+    kept = y.copy(), np.array(state)
+    layer(2 * x, state)
+    assert np.array_equal(y, kept[0])
+    assert np.array_equal(state, kept[1])
 
 
 def test_threads_can_share_one_layer():

@@ -2,6 +2,7 @@ from typing import Any
 
 from tinyml.runtime.arrays import Floats, FloatType, Indices
 
+VECTOR_BYTES: int
 ACTIVATIONS: tuple[str, ...]
 
 class NotFinite(ValueError): ...

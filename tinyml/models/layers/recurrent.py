@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from tinyml._native import recurrent as native
-from tinyml.models.layers import state_dicts
+from tinyml.models.layers import folding, state_dicts
 from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.stream import Stream
 from tinyml.runtime.arrays import Floats, float_type, whole_number
@@ -84,7 +85,10 @@ class Recurrent(Savable, Generic[State]):
             raise ValueError(
                 f"the layer needs {self._size:,} weights; the limit is {MOST_WEIGHTS:,}"
             )
-        self._serial_steps = SERIAL_MULTIPLY_ADDS // self._size
+        self._fold = 1 if two_way else folding.rows_per_fold(inputs, hidden, self.dtype.itemsize)
+        self._small_steps = SERIAL_MULTIPLY_ADDS // self._size
+        if self._fold > 1:
+            self._small_steps = min(self._small_steps, folding.LEAST_STEPS)
         self._state_rows = self._state_parts * layers * directions
         gru = self._state_parts == 1
         self._stack = native.Stack(gru, inputs, hidden, layers, two_way, self.dtype, *kind)
@@ -138,7 +142,7 @@ class Recurrent(Savable, Generic[State]):
         length its input is ignored and its output is zero.
         """
         if lengths is None:
-            small = native.run_small(self._stack, x, state, self.batch_first, self._serial_steps)
+            small = native.run_small(self._stack, x, state, self.batch_first, self._small_steps)
             if small is not None:
                 return small
         batch = Batch(x, lengths, self.input_size, self.dtype, self.batch_first)
@@ -150,9 +154,21 @@ class Recurrent(Savable, Generic[State]):
         """Fill `y`, (T, B, ·), if it is wanted, and return the last state, packed."""
         last = np.empty((self._state_rows, batch.rows, self.hidden_size), self.dtype)
         threads = threads_for(batch.total_steps * self._size, batch.rows)
-        arrays = batch.x, batch.order, batch.lengths, first, y, last
+        order = batch.order
+        if (fold := self._fold) > 1 and folding.suits(batch, y, fold):
+            x, end = folding.folded(batch.x, fold), folding.folded(last, fold)
+            start, out = (a if a is None else folding.folded(a, fold) for a in (first, y))
+            job = native.Forward(self._folded_stack, x, None, None, start, out, end, threads)
+            batch.run(job, threads)
+            order, threads = np.arange(batch.rows - batch.rows % fold, batch.rows), 1
+        arrays = batch.x, order, batch.lengths, first, y, last
         batch.run(native.Forward(self._stack, *arrays, threads), threads)
         return last
+
+    @cached_property
+    def _folded_stack(self) -> native.Stack:
+        weights = folding.folded_weights(self._tensors(), self.hidden_size, self._fold)
+        return self.from_state_dict(weights, variant=self.variant)._stack
 
     def _packed(self, state: State | None, batch: Batch, name: str) -> Floats | None:
         if state is None:
@@ -221,6 +237,17 @@ class Recurrent(Savable, Generic[State]):
         )
         weights, batch_first = fields.take("weights", dict), fields.take("batch_first", bool)
         return cls.from_state_dict(weights, batch_first=batch_first, variant=variant)
+
+    def __copy__(self) -> Self:
+        twin, sizes = (
+            type(self).__new__(type(self)),
+            (self.input_size, self.hidden_size, self.num_layers),
+        )
+        twin._allocate(*sizes, self.bidirectional, self.dtype, self.variant)
+        twin.batch_first = self.batch_first
+        twin._stack.parameters[...] = self._stack.parameters
+        twin._stack.pack()
+        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self._tensors(), self.batch_first, self.variant)
