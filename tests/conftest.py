@@ -9,6 +9,9 @@ from hypothesis import settings
 import tinyml
 from tinyml.cli.main import run_command
 
+# The checkout has no compiled modules, so it must not shadow the installed copy in a subprocess.
+os.environ["PYTHONSAFEPATH"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
