@@ -8,6 +8,7 @@ import os
 from importlib import import_module
 
 SUITES = [
+    "forecasting",
     "commands",
     "forward",
     "shapes",

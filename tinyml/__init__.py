@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Each name loads on first use, so a gateway pays only for what it calls.
 _HOMES = {
     "Dense": "models.layers.dense",
+    "Forecaster": "workflows.forecasting.forecaster",
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
     "Network": "models.layers.network",
@@ -16,6 +17,7 @@ _HOMES = {
     "SequenceClassifier": "models.estimators.sequence.classifier",
     "SequenceRegressor": "models.estimators.sequence.regressor",
     "TableClassifier": "workflows.classification.classifier",
+    "fit_many": "workflows.forecasting.fleet",
     "get_num_threads": "runtime.threads",
     "load": "workflows.loading",
     "read_log": "workflows.tables.log",
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
     from tinyml.workflows.classification.classifier import TableClassifier as TableClassifier
+    from tinyml.workflows.forecasting.fleet import fit_many as fit_many
+    from tinyml.workflows.forecasting.forecaster import Forecaster as Forecaster
     from tinyml.workflows.loading import load as load
     from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
     from tinyml.workflows.problems.softmax import solve_softmax as solve_softmax

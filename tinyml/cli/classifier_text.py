@@ -1,9 +1,8 @@
 """A classifier's scores and drivers as lines of text."""
 
-import unicodedata
-
 import numpy as np
 
+from tinyml.cli.text_tables import aligned, padded, width_of
 from tinyml.workflows.classification.classifier import Drivers
 from tinyml.workflows.classification.scores import Scores
 
@@ -33,27 +32,14 @@ def score_lines(scores: Scores) -> list[str]:
         ]:
             true, predicted = divmod(int(cell), len(wrong))
             rows.append([scores.labels[true], scores.labels[predicted], str(wrong.flat[cell])])
-    return [*lines, "", title, *_aligned(rows), ""]
+    return [*lines, "", title, *aligned(rows), ""]
 
 
 def driver_lines(drivers: Drivers) -> list[str]:
     lines = ["What drives each class (log-odds for one standard deviation more)"]
-    width = max(map(_width, drivers.classes))
+    width = max(map(width_of, drivers.classes))
     for label, effects in zip(drivers.classes, drivers.effects, strict=True):
         strongest = np.argsort(-np.abs(effects), kind="stable")[:3]
         parts = (f"{drivers.features[at]} ({effects[at]:+.2f})" for at in strongest)
-        lines.append(f"  {_padded(label, width)}  {', '.join(parts)}")
+        lines.append(f"  {padded(label, width)}  {', '.join(parts)}")
     return lines
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(_padded, row, widths)) for row in rows]
-
-
-def _padded(text: str, width: int) -> str:
-    return " " * (width - _width(text)) + text
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)

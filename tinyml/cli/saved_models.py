@@ -6,6 +6,8 @@ from typing import Any
 
 # Each module here has `predict(model, arguments)` and `evaluate(model, arguments)`.
 _MODULES = {
+    "Fleet": "saved_fleets",
+    "Forecaster": "saved_forecasters",
     "SoftmaxRegression": "saved_classifiers",
     "TableClassifier": "saved_classifiers",
 }

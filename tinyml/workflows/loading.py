@@ -11,6 +11,8 @@ from tinyml.runtime.model_file.fields import ModelFileError, Savable
 # A kind's name never changes; its class may move. Its module must import with NumPy alone.
 KINDS = {
     "Dense": "models.layers.dense:Dense",
+    "Fleet": "workflows.forecasting.fleet:Fleet",
+    "Forecaster": "workflows.forecasting.forecaster:Forecaster",
     "GRU": "models.layers.recurrent:GRU",
     "LSTM": "models.layers.recurrent:LSTM",
     "Network": "models.layers.network:Network",

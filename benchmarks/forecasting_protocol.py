@@ -1,0 +1,97 @@
+"""Four public logs, how they are split and scored, and the ridge regression to beat.
+
+A log is averaged onto its grid. The first 75% of its complete rows train and the rest test. A
+forecast starts from every row whose look-back and horizon are complete, from past values only.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tinyml
+
+
+@dataclass
+class Case:
+    name: str
+    log: pd.DataFrame  # On the grid, with the target first and NaN in incomplete rows.
+    leads: int
+    lookback: int
+
+    def __post_init__(self) -> None:
+        complete = self.log.notna().all(axis=1).to_numpy()
+        self.log = self.log.where(pd.Series(complete, self.log.index), axis=0)
+        self.values, self.step = self.log.to_numpy(), self.log.index[1] - self.log.index[0]
+        self.split = np.flatnonzero(complete)[int(0.75 * complete.sum())]
+        whole = np.lib.stride_tricks.sliding_window_view(complete, self.lookback + self.leads)
+        origins = np.flatnonzero(whole.all(axis=1)) + self.lookback - 1
+        self.training = origins[origins + self.leads < self.split]
+        self.test = origins[origins + 1 >= self.split]
+
+    def truth(self, origins: np.ndarray) -> np.ndarray:
+        return self.values[origins[:, None] + np.arange(1, self.leads + 1), 0]
+
+    def error(self, forecasts: np.ndarray) -> float:
+        return float(np.abs(forecasts - self.truth(self.test)).mean())
+
+    def forecaster(self) -> tinyml.Forecaster:
+        horizon, lookback = self.leads * self.step, self.lookback * self.step
+        return tinyml.Forecaster(self.log.columns[0], horizon, lookback=lookback)
+
+
+def cases() -> list[Case]:
+    def read(pattern: str, step: str) -> pd.DataFrame:
+        paths = sorted(Path(os.environ["TINYML_DATA"]).glob(pattern))
+        return tinyml.read_log(paths, warn=False).resample(step).mean()
+
+    house, room = read("sml2010/*.txt", "15min"), read("robod/*Room1.csv", "15min")
+    trends, oil = read("building-trends/*-T.csv", "15min"), read("ett/ETTh1.csv", "1h")
+    room_columns = [
+        "air_temperature",
+        "dry_bulb_temp",
+        "chilled_water_energy",
+        "occupant_count",
+        "global_horizontal_solar_radiation",
+    ]
+    return [
+        # The file counts its date and time as columns 1 and 2.
+        Case("SML2010", house.iloc[:, np.array([3, 22, 18, 6, 8]) - 3], 12, 96),
+        Case("ROBOD room 1", room[room_columns], 12, 48),
+        Case("Building trends", trends[["S-7_ZN-T", "S-7_OA-T"]], 12, 96),
+        Case("ETTh1", oil[["OT"]][:14_400], 24, 96),
+    ]
+
+
+def last_value(case: Case) -> np.ndarray:
+    return case.values[case.test, :1]
+
+
+def ridge(case: Case) -> np.ndarray:
+    """The change at every lead from 20 lags, two daily harmonics and a weekend flag."""
+    learnt, index = case.values[: case.split], case.log.index
+    scaled = (case.values - np.nanmean(learnt, axis=0)) / np.nanstd(learnt, axis=0)
+    angle = 2 * np.pi * (index.hour + index.minute / 60).to_numpy() / 24
+    waves = [wave(turns * angle) for turns in (1, 2) for wave in (np.sin, np.cos)]
+    calendar = np.column_stack([*waves, index.day_of_week >= 5])
+    lags = np.concatenate([np.arange(8), np.linspace(8, case.lookback - 1, 12).astype(int)])
+
+    def features(origins: np.ndarray) -> np.ndarray:
+        past = scaled[origins[:, None] - lags].reshape(len(origins), -1)
+        return np.column_stack([past, calendar[origins]])
+
+    def forecast(training: np.ndarray, origins: np.ndarray, penalty: float) -> np.ndarray:
+        x, y = features(training), case.truth(training) - case.values[training, :1]
+        centred = x - x.mean(axis=0)
+        weight = np.linalg.solve(centred.T @ centred + penalty * np.eye(x.shape[1]), centred.T @ y)
+        changes = (features(origins) - x.mean(axis=0)) @ weight + y.mean(axis=0)
+        return case.values[origins, :1] + changes
+
+    early, late = np.split(case.training, [len(case.training) * 4 // 5])
+    best = min(
+        (0.1, 1, 10, 100, 1000),
+        key=lambda penalty: np.abs(forecast(early, late, penalty) - case.truth(late)).mean(),
+    )
+    return forecast(case.training, case.test, best)

@@ -1,0 +1,99 @@
+"""From the models' changes to one forecast and its interval.
+
+Weights are fixed on validation; what they leave of 1 goes to the last value. Then each forecast
+looks at how the blend did over the look-back. If smaller changes would have done better, as when a
+building starts to be run in another way, its changes shrink. Recent errors set its interval too.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tinyml.runtime.arrays import Floats, Indices
+from tinyml.runtime.model_file.fields import Fields
+from tinyml.workflows.forecasting.windows import Reach, Windows, evenly
+
+COVERAGE = 0.8
+
+_TRUSTS = np.linspace(0.2, 1, 17)
+# What a share of the error must be saved to move weights from their prior, or trust from 1, by 1.
+_WEIGHT_PENALTY, _TRUST_PENALTY = 0.25, 0.3
+_PRIOR_TOTAL, _LEAST_TOTAL = 0.9, 0.1
+# An interval's width is part constant, part recent error and part the size of the change.
+_WIDTH_SHARES = np.array([0.25, 0.5, 0.25])
+
+
+class Opinions(NamedTuple):
+    """The predicted `changes`, (models, origins, leads): linear, then the networks' mean if any."""
+
+    origins: Indices
+    changes: Floats
+
+    @property
+    def linear_alone(self) -> "Opinions":
+        return Opinions(self.origins, self.changes[:1])
+
+
+def record_lags(reach: Reach) -> Indices:
+    """How many rows back the forecasts were made that have come true and make the record."""
+    return np.arange(reach.leads, max(reach.lookback, reach.leads) + 1, reach.lookback // 24 or 1)
+
+
+@dataclass(frozen=True)
+class Blend:
+    weights: Floats
+    usual: Floats  # In validation: the mean absolute error, and the mean absolute change.
+    widths: Floats  # Half the interval at each lead, where error and change are usual.
+
+    @classmethod
+    def fit(cls, windows: Windows, held_out: Opinions) -> Self:
+        truth = windows.changes(held_out.origins)
+        some = evenly(np.arange(len(truth)), max(40_000 // truth.shape[1], 500))
+        weights = _best_weights(held_out.changes[:, some], truth[some])
+        mixed = np.tensordot(weights, held_out.changes, 1)
+        usual = np.array([np.abs(mixed - truth).mean(), np.abs(mixed).mean()]) + 1e-12
+        changes, scales = cls(weights, usual, np.ones(truth.shape[1])).apply(windows, held_out)
+        # Overlapping forecasts are few independent ones, whose quantile needs a margin.
+        level = min(COVERAGE * (1 + truth.shape[1] / len(truth)), 0.95)
+        return cls(weights, usual, np.quantile(np.abs(changes - truth) / scales, level, axis=0))
+
+    def apply(self, windows: Windows, opinions: Opinions) -> tuple[Floats, Floats]:
+        """The changes from each origin, and half their intervals. Earlier ones are the record."""
+        origins, mixed = opinions.origins, np.tensordot(self.weights, opinions.changes, 1)
+        truth = windows.changes(origins)
+        errors = np.stack([np.abs(trust * mixed - truth).mean(axis=1) for trust in _TRUSTS], 1)
+        # Half a forecast of the usual error keeps a short record from saying too much.
+        totals, counts = np.full(errors.shape, self.usual[0] / 2), np.full(len(origins), 0.5)
+        for lag in record_lags(windows.reach):
+            earlier = np.searchsorted(origins, origins - lag)
+            found = origins[earlier] == origins - lag
+            found &= origins - lag >= windows.rows.starts[origins]
+            totals += errors[earlier] * found[:, None]
+            counts += found
+        costs = totals / totals[:, -1:] + _TRUST_PENALTY * (1 - _TRUSTS) ** 2
+        changes = mixed * _TRUSTS[costs.argmin(axis=1), None]
+        signs = np.column_stack([totals[:, -1] / counts, np.abs(changes).mean(axis=1)])
+        scales = _WIDTH_SHARES[0] + signs / self.usual @ _WIDTH_SHARES[1:]
+        return changes, scales[:, None] * self.widths
+
+    def to_fields(self) -> dict[str, Any]:
+        return {"weights": self.weights, "usual": self.usual, "widths": self.widths}
+
+    @classmethod
+    def from_fields(cls, fields: Fields, models: int, leads: int) -> Self:
+        weights, usual = fields.floats("weights", models), fields.floats("usual", 2)
+        return cls(weights, usual, fields.floats("widths", leads))
+
+
+def _best_weights(changes: Floats, truth: Floats) -> Floats:
+    """Twentieths that sum to at most 1. Validation is noisy, so even shares are favoured."""
+    models = len(changes)
+    twentieths = np.indices((21,) * models).reshape(models, -1).T
+    total = twentieths.sum(axis=1)
+    choices = twentieths[(total >= 20 * _LEAST_TOTAL) & (total <= 20)] / 20
+    flat, true = changes.reshape(models, -1), truth.ravel()
+    errors = np.array([np.abs(weights @ flat - true).mean() for weights in choices]) + 1e-12
+    away = choices - _PRIOR_TOTAL / models
+    distances = (away**2).sum(axis=1) + away.sum(axis=1) ** 2
+    return np.asarray(choices[np.argmin(errors / errors.min() + _WEIGHT_PENALTY * distances)])

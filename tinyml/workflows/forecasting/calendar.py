@@ -1,0 +1,23 @@
+"""The time of day and of week as features, from local clock times."""
+
+import numpy as np
+
+from tinyml.runtime.arrays import Floats
+from tinyml.workflows.forecasting.clock import DAY, Integers
+
+_MONDAY_OF_1970 = 4  # The first of January was a Thursday.
+
+
+def daily_waves(local: Integers, harmonics: int) -> Floats:
+    """A sine and a cosine that turn once a day, twice a day and so on, along a new last axis."""
+    angles = (local % DAY * (2 * np.pi / DAY))[..., None] * np.arange(1, harmonics + 1)
+    return np.stack([np.sin(angles), np.cos(angles)], -1).reshape(*local.shape, 2 * harmonics)
+
+
+def weekday(local: Integers) -> Integers:
+    """Monday is 0."""
+    return (local // DAY - _MONDAY_OF_1970) % 7
+
+
+def weekend(local: Integers) -> Floats:
+    return (weekday(local) >= 5)[..., None].astype(np.float64)

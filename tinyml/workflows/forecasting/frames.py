@@ -1,0 +1,76 @@
+"""DataFrames to arrays and back. This is the forecaster's only door to pandas."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from tinyml.runtime.extras import needs
+from tinyml.workflows.forecasting.clock import Clock, Integers
+from tinyml.workflows.forecasting.fitted import Fitted, Forecast
+from tinyml.workflows.forecasting.survey import Log
+from tinyml.workflows.tables.report import listed
+
+with needs("tables"):
+    import pandas as pd
+
+
+def as_frame(table: Any, what: str) -> pd.DataFrame:
+    """A DataFrame on rising, distinct times, from a DataFrame, a Series or a log's path."""
+    if isinstance(table, str | os.PathLike):
+        from tinyml.workflows.tables.log import read_log
+
+        return read_log(table)
+    frame = table.to_frame() if isinstance(table, pd.Series) else table
+    if not isinstance(frame, pd.DataFrame):
+        raise TypeError(f"{what} must be a DataFrame or a path, not {type(table).__name__}")
+    if not isinstance(frame.index, pd.DatetimeIndex):
+        dated = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
+        if len(dated) != 1:
+            raise TypeError(f"{what} needs a DatetimeIndex, as tinyml.read_log gives")
+        frame = frame.set_index(dated[0])
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()]
+        raise ValueError(f"{what} has more than one column named {listed(repeated.unique())}")
+    if not (frame.index.is_monotonic_increasing and frame.index.is_unique):
+        # As in a file: a value beats a missing one, and the later row the earlier.
+        attrs, frame = frame.attrs, frame.groupby(level=0).last()
+        frame.attrs = attrs
+    if not len(frame):
+        raise ValueError(f"{what} has no rows")
+    return frame
+
+
+def times_of(frame: pd.DataFrame) -> Integers:
+    return np.asarray(frame.index.values, "datetime64[us]").view(np.int64)
+
+
+def as_log(frame: pd.DataFrame) -> Log:
+    """The arrays of a frame from `as_frame`."""
+    columns = {
+        str(name): column.to_numpy(np.float64) if column.dtype.kind in "biuf" else column
+        for name, column in frame.items()
+    }
+    clock = Clock.of(pd.DatetimeIndex(frame.index).tz)
+    return Log(clock, times_of(frame), columns, frame.attrs.get("held"))
+
+
+def time_index(times: Any, clock: Clock) -> pd.DatetimeIndex:
+    index = pd.DatetimeIndex(times.view("datetime64[us]"), name="time")
+    return index if clock.zone is None else index.tz_localize("UTC").tz_convert(clock.zone)
+
+
+def forecast_frame(forecast: Forecast, clock: Clock) -> pd.DataFrame:
+    values = np.column_stack(forecast[1:])
+    return pd.DataFrame(values, time_index(forecast.time, clock), list(forecast._fields[1:]))
+
+
+def recent_target(fitted: Fitted, log: pd.DataFrame) -> "pd.Series[float]":
+    """The end of the target on the grid, with NaN in its long gaps, to draw before a forecast."""
+    grid, rows = fitted.grid, fitted.grid.rows(fitted.readings(as_log(log), "the log"))
+    shown = rows.ticks >= rows.ticks[-1] - max(
+        3 * fitted.reach.lookback // 2, 4 * fitted.reach.leads
+    )
+    values = np.where(rows.fresh[shown, 0], rows.values[shown, 0], np.nan)
+    index = time_index(grid.time_of(rows.ticks[shown]), grid.clock)
+    return pd.Series(values, index, name=grid.sensors[0].name)

@@ -1,0 +1,170 @@
+"""Small LSTMs that predict the change at every lead. Each is set a slightly different problem.
+
+A sequence is the look-back in about 15 spans, the latest of one row each, and then the plan in
+spans. A lead is read from the state at its own span of the plan, so effects follow their causes.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tinyml.models.estimators.sequence.model import SequenceModel
+from tinyml.models.estimators.sequence.trainer import Examples, Objective, Regularisation, Trainer
+from tinyml.models.layers.batches import Batch
+from tinyml.models.layers.recurrent import LSTM
+from tinyml.runtime.arrays import Floats, FloatType, Indices
+from tinyml.runtime.model_file.fields import Fields
+from tinyml.workflows.forecasting.calendar import weekend
+from tinyml.workflows.forecasting.linear import Linear
+from tinyml.workflows.forecasting.windows import Windows, gained_scaling
+
+
+class Recipe(NamedTuple):
+    level_gain: float  # How much it sees of the readings' levels, beside their changes.
+    noise: float
+    relative: bool  # The target is measured against how lively the look-back was.
+    corrects: bool  # It predicts what the linear model leaves over.
+
+
+RECIPES = (
+    Recipe(level_gain=0.0, noise=0.3, relative=True, corrects=True),
+    Recipe(level_gain=0.3, noise=0.15, relative=False, corrects=False),
+    Recipe(level_gain=0.0, noise=0.15, relative=True, corrects=False),
+)
+
+_BATCH, _RATE, _WARM_UP = 64, 0.01, 20
+_POOL = 4096  # The most windows that exist at a time.
+# With so many origins, training takes so many updates. More data gets more, and weaker restraint.
+_USUAL_ORIGINS, _USUAL_UPDATES = 2000, 300
+_MOST_ORIGINS = 100_000
+
+
+class _OneThread(SequenceModel):
+    """Networks train side by side, which repays threads better than splitting a batch."""
+
+    def threads(self, batch: Batch, rows: int, pieces: int, passes: int = 1) -> int:
+        return 1
+
+
+def _liveliness(windows: Windows, origins: Indices) -> Floats:
+    means = windows.past(origins, windows.lags(0, 24), slice(1))
+    return np.asarray(np.abs(np.diff(means, axis=1)).mean(axis=1))
+
+
+def _sizes(windows: Windows, origins: Indices, usual_liveliness: float) -> Floats:
+    """(origins, 1): the unit in which a network measures the target."""
+    if not usual_liveliness:
+        return np.ones((len(origins), 1))
+    return 0.2 + 0.8 * _liveliness(windows, origins) / usual_liveliness
+
+
+def _sequences(windows: Windows, origins: Indices, sizes: Floats, dtype: FloatType) -> Floats:
+    """(origins, steps, features): distances from now, slopes, levels, the calendar and the lead."""
+    lags, edges = windows.lags(6, 9), windows.plan_edges
+    past = windows.past(origins, lags)
+    ahead = np.repeat(past[:, -1:], len(edges) - 1, axis=1)
+    ahead[..., windows.planned] = windows.plan(origins)
+    levels = np.concatenate([past, ahead], axis=1)
+    distances = levels - past[:, -1:]
+    distances[..., 0] /= sizes
+    widths = np.concatenate([np.diff(lags)[::-1], np.diff(edges)])
+    slopes = np.diff(distances, axis=1, prepend=distances[:, :1]) / np.sqrt(widths)[:, None]
+    offsets = np.concatenate([-lags[-2::-1], edges[1:]])
+    rows = np.maximum(origins[:, None] + offsets, windows.rows.starts[origins, None])
+    lead = np.broadcast_to(np.maximum(offsets, 0)[:, None], (*rows.shape, 1))
+    parts = distances, slopes, levels, windows.waves[rows, :8], weekend(windows.local[rows]), lead
+    return np.concatenate(parts, axis=2, dtype=dtype)
+
+
+def _gains(windows: Windows, recipe: Recipe) -> Floats:
+    changes = np.where(windows.planned, 1.0, 0.5)
+    changes[0] = 1
+    levels = np.where(windows.planned, 1.0, recipe.level_gain)
+    return np.concatenate([changes, changes, levels, np.ones(10)])
+
+
+@dataclass(frozen=True)
+class Network:
+    model: SequenceModel
+    size: float  # The unit of its outputs.
+    usual_liveliness: float  # 0 unless the recipe is relative.
+    corrects: bool
+
+    @classmethod
+    def fit(
+        cls,
+        windows: Windows,
+        origins: Indices,
+        linear: Linear,
+        recipe: Recipe,
+        hidden_size: int,
+        dtype: FloatType,
+        rng: np.random.Generator,
+    ) -> Self:
+        def draw() -> Indices:
+            return np.sort(rng.choice(origins, min(len(origins), _POOL), replace=False))
+
+        def examples(chosen: Indices) -> tuple[Floats, Floats]:
+            x = [
+                _sequences(windows, chunk, _sizes(windows, chunk, liveliness), dtype)
+                for chunk in windows.chunks(chosen)
+            ]
+            y = windows.changes(chosen) - (
+                linear.predict(windows, chosen) if recipe.corrects else 0
+            )
+            return np.concatenate(x), y / _sizes(windows, chosen, liveliness)
+
+        first = draw()
+        liveliness = float(_liveliness(windows, first).mean()) if recipe.relative else 0.0
+        x, y = examples(first)
+        size = 1.5 * float(np.abs(y).mean()) or 1.0
+        pool, steps, width = x.shape
+        scaling = gained_scaling(x.reshape(-1, width), _gains(windows, recipe))
+        layer = LSTM(width, hidden_size, batch_first=True, dtype=dtype, random_state=rng)
+        start = _OneThread.start(layer, y.shape[1], scaling, steps, rng)
+        # Each example stops somewhere in the plan, so that every span's state learns to predict.
+        lengths = steps - np.arange(pool) % max(len(windows.plan_edges) - 1, 1)
+        batch, targets = Batch(x, lengths, None, None, True), (y / size).astype(dtype)
+        plenty = min(len(origins), _MOST_ORIGINS) / _USUAL_ORIGINS
+        restraint = max(plenty, 1) ** -0.5
+        trainer = Trainer(
+            start,
+            Examples(batch, targets, np.arange(pool)),
+            Objective("absolute"),
+            Regularisation(weight_decay=restraint**2, input_noise=recipe.noise * restraint),
+            int(rng.integers(2**32)),
+        )
+        updates, per_pass = round(_USUAL_UPDATES * plenty**0.6), max(pool // _BATCH, 1)
+        for update in range(updates):
+            if update % per_pass == 0:
+                # The trainer reads these arrays in place.
+                if update and pool < len(origins):
+                    x[...], y = examples(draw())
+                    targets[...] = y / size
+                if batch.lengths is not None:
+                    rng.shuffle(batch.lengths)
+                order = rng.permutation(pool)
+            rows = order[update % per_pass * _BATCH :][:_BATCH]
+            trainer.step(rows, _RATE * min((update + 1) / _WARM_UP, 1 - update / updates))
+        done = trainer.model
+        model = SequenceModel(done.layer, done.weight, done.bias, done.scaling)
+        return cls(model, size, liveliness, recipe.corrects)
+
+    def predict(self, windows: Windows, origins: Indices, linear: Floats) -> Floats:
+        """The changes from one chunk of origins, given the linear model's."""
+        model, sizes = self.model, _sizes(windows, origins, self.usual_liveliness)
+        x = _sequences(windows, origins, sizes, model.layer.dtype)
+        states, _ = model.layer((x - model.scaling[0]) * model.scaling[1])
+        steps = windows.plan_seen - len(windows.plan_edges)
+        outputs = np.einsum("nlh,lh->nl", states[:, steps], model.weight) + model.bias
+        return np.asarray(outputs * self.size * sizes + self.corrects * linear)
+
+    def to_fields(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("size", "usual_liveliness", "corrects")}
+        return self.model.to_fields() | own
+
+    @classmethod
+    def from_fields(cls, fields: Fields) -> Self:
+        numbers = fields.take("size", float), fields.take("usual_liveliness", float)
+        return cls(SequenceModel.from_fields(fields), *numbers, fields.take("corrects", bool))
