@@ -11,6 +11,7 @@ SUITES = [
     "forecasting",
     "commands",
     "forward",
+    "imported",
     "shapes",
     "streaming",
     "training",

@@ -18,6 +18,8 @@ _HOMES = {
     "SequenceRegressor": "models.estimators.sequence.regressor",
     "TableClassifier": "workflows.classification.classifier",
     "fit_many": "workflows.forecasting.fleet",
+    "from_keras": "workflows.conversion.keras_import.model",
+    "from_onnx": "workflows.conversion.onnx_import.model",
     "get_num_threads": "runtime.threads",
     "load": "workflows.loading",
     "read_log": "workflows.tables.log",
@@ -26,6 +28,7 @@ _HOMES = {
     "show_config": "runtime.config",
     "solve_lstm": "workflows.problems.lstm",
     "solve_softmax": "workflows.problems.softmax",
+    "to_onnx": "workflows.conversion.onnx_export",
 }
 
 __all__ = list(_HOMES)
@@ -45,6 +48,9 @@ if TYPE_CHECKING:
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
     from tinyml.workflows.classification.classifier import TableClassifier as TableClassifier
+    from tinyml.workflows.conversion.keras_import.model import from_keras as from_keras
+    from tinyml.workflows.conversion.onnx_export import to_onnx as to_onnx
+    from tinyml.workflows.conversion.onnx_import.model import from_onnx as from_onnx
     from tinyml.workflows.forecasting.fleet import fit_many as fit_many
     from tinyml.workflows.forecasting.forecaster import Forecaster as Forecaster
     from tinyml.workflows.loading import load as load

@@ -1,4 +1,4 @@
-"""Show the version, the instruction set in use and the thread limit."""
+"""Describe a model or, without one, show the version, the instruction set and the thread limit."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -6,8 +6,16 @@ import tinyml
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    pass
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a tinyml, Keras or ONNX file")
 
 
 def run(arguments: Namespace) -> None:
-    tinyml.show_config()
+    if arguments.model is None:
+        tinyml.show_config()
+        return
+    from tinyml.workflows.conversion.files import open_model
+
+    for name, value in open_model(arguments.model)._summary().items():
+        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        # Names come from the file, and a control character in one would act on the terminal.
+        print("".join(it if it.isprintable() else ascii(it)[1:-1] for it in f"{name}: {text}"))

@@ -12,7 +12,7 @@ from tinyml.models.layers.batches import Batch, pack_state, unpack_state
 from tinyml.models.layers.dense import Stepwise, apply, run_of
 from tinyml.models.layers.network_stream import NetworkStream
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.signature import BATCH, FEATURES, STEPS, Signature
+from tinyml.models.layers.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.runtime.arrays import Floats, FloatType, as_floats
 from tinyml.runtime.model_file.fields import Fields, Savable
 
@@ -89,6 +89,16 @@ class Network(Savable):
         states = sum(layer._state_rows * layer.hidden_size for layer in self._recurrent)
         signature.require_fit(self.output_size, states, self.output == "sequence")
         self._signature, self.batch_first = signature, signature.batch_first
+
+    @property
+    def signature(self) -> Signature:
+        """The axes of what `predict` takes and gives."""
+        if self._signature:
+            return self._signature
+        takes: tuple[str, ...] = (*(BATCH, STEPS)[:: 1 if self.batch_first else -1], FEATURES)
+        gives = takes if self.output == "sequence" else (BATCH, FEATURES)
+        columns = np.arange(self.output_size).reshape(*[1] * (len(gives) - 1), -1)
+        return Signature(takes if self._recurrent else gives, [Output("y", False, gives, columns)])
 
     @property
     def initial_state(self) -> tuple[Any, ...]:
@@ -206,17 +216,11 @@ class Network(Savable):
         return type(self)._from_fields, (Fields(self._to_fields()),)
 
     def _summary(self) -> dict[str, object]:
-        usual = (BATCH, STEPS, FEATURES) if self.batch_first else (STEPS, BATCH, FEATURES)
-        gives = [axis for axis in usual if axis != STEPS or self.output == "sequence"]
-        takes: Sequence[str] = usual
-        shapes = [_shape(gives, [self.output_size] * 3)]
-        if self._signature:
-            takes = self._signature.input_axes
-            shapes = [_shape(it.axes, it.columns.shape) for it in self._signature.outputs]
+        signature = self.signature
         return {
             "model": f"Network, output={self.output!r}",
-            "takes": _shape(takes, [self.input_size] * 3),
-            "gives": shapes,
+            "takes": _shape(signature.input_axes, [self.input_size] * 3),
+            "gives": [_shape(it.axes, it.columns.shape) for it in signature.outputs],
             **{f"layer {number}": layer for number, layer in enumerate(self.layers, 1)},
         }
 

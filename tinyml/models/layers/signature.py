@@ -35,6 +35,10 @@ class Output(NamedTuple):
         )
 
     @property
+    def is_in_order(self) -> bool:
+        return np.array_equal(self.columns.ravel(), np.arange(self.columns.size))
+
+    @property
     def order(self) -> list[int]:
         """The transposition from (batch, steps, *inner_shape), less any axis that is absent."""
         axes = sorted(range(len(self.axes)), key=lambda axis: USUAL_AXES.index(self.axes[axis]))
@@ -56,8 +60,7 @@ class Signature:
         self._input_order = [input_axes.index(axis) for axis in wanted if axis in input_axes]
         self._input_index = tuple(slice(None) if axis in input_axes else None for axis in wanted)
         self._plans = [
-            (it, it.columns.ravel(), it.inner_shape, it.order, _counts_up(it.columns))
-            for it in outputs
+            (it, it.columns.ravel(), it.inner_shape, it.order, it.is_in_order) for it in outputs
         ]
 
     def require_fit(self, width: int, state_width: int, has_steps: bool) -> None:
@@ -113,7 +116,3 @@ class Signature:
             for it in map(fields.group, fields.items("outputs", dict))
         ]
         return cls(tuple(fields.items("input_axes", str)), outputs)
-
-
-def _counts_up(columns: Indices) -> bool:
-    return np.array_equal(columns.ravel(), np.arange(columns.size))

@@ -1,0 +1,54 @@
+"""The files in cases/models/version-1 are never remade: every release must open them."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import tinyml
+
+NAMES = ["dense", "gru", "imported-network", "lstm", "network", "rescale", "softmax-regression"]
+
+
+def outputs(model, x):
+    result = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
+    result = result(x)
+    return np.concatenate([np.ravel(part) for part in result]) if type(result) is tuple else result
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_files_of_version_1(name, cases_dir, tmp_path):
+    folder = cases_dir / "models" / "version-1"
+    model, case = tinyml.load(folder / f"{name}.tinyml"), np.load(folder / f"{name}.npz")
+    found = outputs(model, case["x"])
+    np.testing.assert_allclose(found, case["y"], rtol=0, atol=2e-6, strict=True)
+
+    model.save(tmp_path / "again")
+    for copy in (tinyml.load(tmp_path / "again"), pickle.loads(pickle.dumps(model))):
+        assert repr(copy) == repr(model)
+        np.testing.assert_array_equal(outputs(copy, case["x"]), found)
+
+
+def test_version_1_keeps_an_estimators_labels_names_and_parameters(cases_dir):
+    model = tinyml.load(cases_dir / "models" / "version-1" / "softmax-regression.tinyml")
+    assert model.classes_.tolist() == ["down", "hold", "开"]
+    assert model.feature_names_in_.tolist() == ["load", "outdoor °C", "flow"]
+    assert (model.C, model.class_weight) == (0.5, {"hold": 2})
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [-0.5, 0, 0.5], np.array([3, 1], np.uint8), np.array(["a", "b"], "O")]
+)
+def test_a_classifier_predicts_the_same_labels(labels, tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(30, 2)), np.resize(labels, 30)
+    model = tinyml.SoftmaxRegression(np.inf, class_weight={y[0]: 2}).fit(x, y)
+    model.save(tmp_path / "model")
+    loaded = tinyml.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(x), model.predict(x), strict=True)
+    assert loaded.get_params() == model.get_params()
+
+
+def test_an_unfitted_estimator_is_not_saved(tmp_path):
+    with pytest.raises(ValueError, match="not fitted"):
+        tinyml.SoftmaxRegression().save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,1 @@
+"""Models from Keras and ONNX, and to ONNX."""

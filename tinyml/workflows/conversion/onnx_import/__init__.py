@@ -1,0 +1,6 @@
+"""Reads an ONNX graph by running it on symbols, so that no exporter's pattern has to be known.
+
+A tensor that depends on the input holds, in place of numbers, the identity of the layer output that
+each element is. Nodes that only move elements move those identities, and nodes that compute add a
+layer. Whatever would mix rows, mix steps or leave a chain is refused.
+"""

@@ -1,0 +1,39 @@
+"""Why a file cannot be converted."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tinyml.runtime.model_file.container import MOST_BYTES
+
+
+class ConversionError(ValueError):
+    """A file is damaged, or holds something that tinyml has no equivalent for."""
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Name `subject` in whatever goes wrong. Parsers raise all sorts on a damaged file."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        plain = type(error) in (ValueError, ConversionError)
+        reason = error if plain else f"damaged or malformed ({type(error).__name__}: {error})"
+        raise ConversionError(f"{subject}: {reason}") from error
+
+
+def require_within_limit(size: int, what: str, most: int = MOST_BYTES) -> None:
+    if size > most:
+        raise ConversionError(f"{what} would take {size:,} bytes; the limit is {most:,}")
+
+
+def read_source(path: str | os.PathLike[str]) -> bytes:
+    with open(os.fspath(path), "rb") as file:
+        require_within_limit(os.fstat(file.fileno()).st_size, os.fspath(path))
+        pieces = []
+        for _ in range(1 + (MOST_BYTES >> 24)):  # A pipe has no size to ask for.
+            pieces.append(file.read(1 << 24))
+        require_within_limit(sum(map(len, pieces)), os.fspath(path))
+    return b"".join(pieces)
