@@ -17,9 +17,7 @@ def assert_agree(network, model, x):
         np.testing.assert_allclose(found, expected, rtol=0, atol=2e-6, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("batch", "steps", "dynamic"), [(4, 7, True), (1, 7, False)]
-)
+@pytest.mark.parametrize(("batch", "steps", "dynamic"), [(4, 7, True), (1, 7, False)])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_tracing_exporter(name, batch, steps, dynamic, tmp_path):
     model = MODELS[name]()

@@ -74,7 +74,9 @@ class RandomGraph:
             weights = [self.weights(count, 4 * hidden, size) for size in (width, hidden)]
             output = int(self.rng.choice([0, 0, 0, 1, 2]))
             shape = [steps, count, rows, hidden][output > 0 :]
-            self.add("LSTM", shape, *weights, output=output, hidden_size=hidden, direction=direction)
+            self.add(
+                "LSTM", shape, *weights, output=output, hidden_size=hidden, direction=direction
+            )
 
     def matmul(self):
         self.add("MatMul", [*self.shape[:-1], 2], self.weights(self.shape[-1], 2))

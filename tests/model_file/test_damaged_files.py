@@ -33,7 +33,9 @@ def rewrite(path, change, resign=True, compression=zipfile.ZIP_STORED):
     members.setdefault("header.json", json.dumps(header).encode())
     lines = [f"{hashlib.sha256(members[name]).hexdigest()}  {name}\n" for name in sorted(members)]
     with zipfile.ZipFile(path, "w", compression) as archive:
-        for name, content in (members | {"sha256.txt": "".join(lines) if resign else checksums}).items():
+        for name, content in (
+            members | {"sha256.txt": "".join(lines) if resign else checksums}
+        ).items():
             archive.writestr(name, content)
     return path
 
