@@ -96,5 +96,5 @@ def run():
             assert all(
                 ours[c].astype(theirs[c].dtype).array.equals(theirs[c].array) for c in theirs
             )
-            times = median_times({"tinyml": lambda read=read: read(path), "pandas": peer}, rounds=3)
+            times = median_times({"tinyml": lambda read=read: read(path), "pandas": peer}, rounds=5)
             table.add(name, times, f"{path.stat().st_size / 1e6:.0f} MB")

@@ -1,5 +1,7 @@
 """Invented files in the manner of other devices. All hold the same two sensors."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +60,11 @@ WIDE = {
     "unnamed time": ",temp,hum\n" + PLAIN,
     "joined exports": "time,temp,hum\n" + PLAIN + "# restart\n\ufefftime,temp,hum\n" + PLAIN,
     "footer": "time,temp,hum\n" + PLAIN + ",,\nAverage,24.4,45\nMax,28.8,60\nEnd of report\n",
+    "long run of comments": "# note, to be skipped\n" * 600 + "time,temp,hum\n" + PLAIN,
+    "logger's name over row numbers": "Office,Time,temp,hum\n" + rows("{n},{t},{a},{b}"),
+    "guarded from spreadsheets": "time,temp,hum\n" + rows('="{t}",="{a}",{b}'),
+    "date once a day": "date,time,temp,hum\n"
+    + re.sub(r"(?<=\n)[\d-]+(?=,(?!00:00))", "", rows("{t:%F,%H:%M},{a},{b}")),
     "power cut": "time,temp,hum\n" + PLAIN + "\0" * 500,
     "blank lines everywhere": "\n\ntime,temp,hum\n\n" + rows("{t},{a},{b}\n"),
     "doubled returns": ("time,temp,hum\n" + PLAIN).replace("\n", "\r\r\n"),
@@ -107,9 +114,12 @@ def test_repeated_names_keep_both_columns(write_file):
         ("load\n1,5\n2,5\n", {"load": [1.5, 2.5]}),
         ("mode\nheat on\ncool on\n", {"mode": ["heat on", "cool on"]}),
         ("a,b\nx,y\nz,w\n", {"a": ["x", "z"], "b": ["y", "w"]}),
+        ("a,b\n1,2\n   \n3,4\n", {"a": [1, 3], "b": [2, 4]}),
         ("Report\na,b\n1,2\n", {"a": [1], "b": [2]}),
         ("mode,x\nmin,1\nlow,2\nmax,3\n", {"mode": ["min", "low", "max"], "x": [1, 2, 3]}),
         ('note,x\n"two\nlines",1\n"a, b",2\n', {"note": ["two lines", "a, b"], "x": [1, 2]}),
+        ("s,x\nhold,\n-1,2\n+1,3\nhold,\n", {"s": ["hold", "-1", "+1", "hold"], "x": [0, 2, 3, 0]}),
+        ("x,s\nn/a,up\n1,up\n2,down\n3,up\n", {"x": [0, 1, 2, 3], "s": ["up", "up", "down", "up"]}),
         ("tag,x\n#1,1\n#2,2\n", {"tag": ["#1", "#2"], "x": [1, 2]}),
         ("x,y\n#N/A,1\n2,2\n#N/A,3\n", {"x": [0, 2, 0], "y": [1, 2, 3]}),
         ("x,y\nn/a,n/a\n2,2\nn/a,n/a\n", {"x": [0, 2, 0], "y": [0, 2, 0]}),
@@ -123,6 +133,28 @@ def test_small_tables(write_file, text, expected):
 def test_sensors_with_times_of_their_own(write_file):
     text = "when,what,x\n" + rows("{t:%F %H:%M}:01,temp,{a}\n{t:%F %H:%M}:02,hum,{b}")
     assert read_log(write_file(text)).count().to_dict() == {"temp": 30, "hum": 30}
+
+
+def test_a_column_of_times_for_each_sensor(write_file):
+    text = "Time,temp,Time,hum\n" + rows("{t},{a},{t:%F %H:%M}:40,{b}") + ",,2024-03-15 00:00,7\n"
+    log = read_log(write_file(text))
+    assert list(log["temp"].dropna().index) == list(TIMES)
+    assert list(log["hum"].dropna().index[:-1]) == list(TIMES + pd.Timedelta("40s"))
+
+
+def test_workbook_with_typed_cells(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active["A1"] = "Notes"
+    sheet = book.create_sheet("Data")
+    sheet.append([None, "Date", "Time", "temp", "open", "power"])
+    for n, time in enumerate(TIMES):
+        sheet.append(
+            [None, time.date(), time.time(), 1.125 + n if n else "#DIV/0!", n > 3, "1.499,5"]
+        )
+    book.save(tmp_path / "log.xlsx")
+    log = read_log(tmp_path / "log.xlsx")
+    assert list(log.index) == list(TIMES)
+    np.testing.assert_equal(log.iloc[[0, 4]].to_numpy(), [[np.nan, 0, 1499.5], [5.125, 1, 1499.5]])
 
 
 def test_a_mode_is_no_sensor_name(write_file):

@@ -3,7 +3,7 @@
 A file passes through these modules in order:
 
     sources, workbooks   a path to UTF-8 delimited text
-    layout               separator, header and first row of data, from the first lines
+    sample, layout       separator, header and first row of data, from the first lines
     trimming, parsing    lines that are no rows, and the call to pandas' parser
     sheet                the cells, a column at a time
     time_columns         which columns hold the time; `stamps` parses them by `stamp_grammar`

@@ -1,57 +1,31 @@
 """Where the table is in a file: its separator, its header and its first row of data."""
 
-import csv
-import functools
-import io
 import itertools
 import re
+import statistics
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from tinyml.workflows.tables.names import folded, tidy
 from tinyml.workflows.tables.report import Report, count, quoted
-from tinyml.workflows.tables.spellings import UNIT, is_missing, is_number
-from tinyml.workflows.tables.stamp_grammar import shape_of
+from tinyml.workflows.tables.sample import (
+    CLOCK,
+    DATE,
+    EMPTY,
+    NUMBER,
+    WORD,
+    Row,
+    first_rows,
+    is_comment,
+    kind_of,
+    last_rows,
+)
+from tinyml.workflows.tables.spellings import UNIT, is_missing
 
-MAX_COLUMNS = 20_000
-_SAMPLE_LINES, _SAMPLE_BYTES = 300, 2**20
-NO_SEPARATOR = "\x1f"
-# In order of preference: a comma or a space is the likeliest to be part of a cell.
-SEPARATORS = {
-    "\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", NO_SEPARATOR: "one column",
-    " ": "spaces",
-}  # fmt: skip
 _UNIT_CELL = re.compile(
     rf"[(\[].*[)\]]|{UNIT}|-+|units?|celsius|fahrenheit|percent|utc|[dmyhs]{{2,4}}[-/.:].*"
 )
-
-EMPTY, WORD, NUMBER, CLOCK, DATE = "", "word", "number", "clock", "date"
-
-
-@functools.lru_cache(maxsize=8192)
-def kind_of(cell: str) -> str:
-    if is_missing(cell):
-        return EMPTY
-    if is_number(cell):
-        return NUMBER
-    shape = shape_of(cell)
-    return WORD if shape is None else DATE if shape.has_date else CLOCK
-
-
-@dataclass
-class Row:
-    line: int  # counted from 0
-    cells: list[str]  # without the empty ones at the end
-    fields: int  # with them
-
-    @functools.cached_property
-    def kinds(self) -> list[str]:
-        return [kind_of(cell) for cell in self.cells]
-
-    @property
-    def typed(self) -> int:
-        return sum(kind in (NUMBER, CLOCK, DATE) for kind in self.kinds)
 
 
 @dataclass
@@ -65,51 +39,11 @@ class Layout:
         return [row.cells[position] for row in self.sample if position < len(row.cells)]
 
 
-def split_rows(text: str, separator: str) -> list[Row]:
-    """The rows that hold anything."""
-    if separator == " ":
-        text = "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 0
-    try:
-        for cells in reader:
-            fields = len(cells)
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                rows.append(Row(line, cells, fields))
-            line = reader.line_num
-    except csv.Error:
-        pass  # A cell without end. The full parser names its line, if this is the separator.
-    return rows
-
-
 def find_layout(
     text: bytes, separator: str | None, expected: Collection[str], report: Report
 ) -> Layout:
     """A row with all of the `expected` names is the header, whatever it looks like."""
-    head = text[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
-    if len(text) > _SAMPLE_BYTES and len(head) < 3:
-        raise report.error(f"the first lines are over the limit of {_SAMPLE_BYTES >> 21} MiB")
-    whole_lines = head[:-1] if len(text) > _SAMPLE_BYTES else head
-    if max(line.count(mark) for line in head[:20] for mark in "\t;|,") >= MAX_COLUMNS:
-        raise report.error(f"the table has more than the limit of {MAX_COLUMNS:,} columns")
-    sample = "\n".join(whole_lines[:_SAMPLE_LINES])
-    if sample.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!", "<html")):
-        raise report.error("this is JSON, XML or HTML; export the data as CSV or .xlsx")
-    splits = {
-        mark: split_rows(sample, mark)
-        for mark in ([separator] if separator else SEPARATORS)
-        if mark in sample or mark in (separator, NO_SEPARATOR)
-    }
-    fitness = {mark: _fitness(rows, mark) for mark, rows in splits.items()}
-    if any(all(fitness[mark]) for mark in "\t;|" if mark in fitness):
-        fitness.pop(" ", None)  # The spaces are within names and times.
-    separator = max(fitness, key=fitness.__getitem__)
-    rows = splits[separator]
-    if not rows:
-        raise report.error("the file is empty")
-
+    rows, separator = first_rows(text, separator, report)
     body = _body(rows)
     first = _first_data(rows, body)
     known = (at for at, row in enumerate(rows) if set(expected) <= set(map(tidy, row.cells)))
@@ -118,7 +52,7 @@ def find_layout(
     header = None if at is None else rows[at]
     after = 0 if at is None else at + 1
     start = after if at is not None else first
-    while start < first and not rows[start].typed and _has_words_over_numbers(rows[start], body):
+    while start < first and not rows[start].typed and _is_units(rows[start], body):
         start += 1
     data = [row for row in rows[start:] if not is_comment(row.cells[0]) or _fits(row, body)]
     if not data:
@@ -137,46 +71,29 @@ def find_layout(
     return layout
 
 
-def is_comment(first_cell: str) -> bool:
-    return first_cell.startswith("#") and (first_cell == "#" or not is_missing(first_cell))
-
-
 @dataclass
 class _Body:
     """What the data rows look like, judged from the end of the sample."""
 
     kinds: list[str]  # of each column
     width: int  # the usual number of filled cells
-
-
-def _last_rows(rows: list[Row], most: int) -> list[Row]:
-    last = rows[len(rows) // 2 :][-most:]
-    return [row for row in last if row.typed] or last
+    labels: set[tuple[int, str]]  # words that recur, with their column
 
 
 def _body(rows: list[Row]) -> _Body:
-    last = _last_rows(rows, max(3, min(60, 2000 // len(rows[-1].cells))))
-    columns = itertools.zip_longest(*(row.kinds for row in last), fillvalue=EMPTY)
-    kinds = [
-        max(
-            Counter(filter(None, reversed(c))).items(), key=lambda item: item[1], default=(EMPTY, 0)
-        )[0]
-        for c in columns
-    ]
+    last = last_rows(rows, max(3, min(60, 2000 // len(rows[-1].cells))))
+    last = [row for row in last if row.typed] or last
+    columns = itertools.zip_longest(*(row.kinds for row in reversed(last)), fillvalue=EMPTY)
+    kinds = [statistics.mode(list(filter(None, column)) or [EMPTY]) for column in columns]
     widths = Counter(len(row.cells) for row in last)
-    return _Body(kinds, max(widths, key=lambda width: (widths[width], width)))
-
-
-def _fitness(rows: list[Row], separator: str) -> tuple[bool, bool, bool, float]:
-    """A separator should split most rows, into numbers and times, under as many names."""
-    if not rows:
-        return False, False, False, 0
-    last = rows[len(rows) // 2 :][-12:]
-    splits = separator == NO_SEPARATOR or 2 * sum(row.fields > 1 for row in last) >= len(last)
-    typed = sorted(row.typed for row in last)[len(last) // 2]
-    width = sorted(len(row.cells) for row in last)[len(last) // 2]
-    headers = (row for row in rows[:100] if row.fields >= width and 2 * row.typed < width)
-    return splits, typed > 0, any(headers), typed
+    width = max(widths, key=lambda width: (widths[width], width))
+    if DATE in kinds:
+        return _Body(kinds, width, set())
+    distinct = {tuple(row.cells[:20]) for row in rows if len(row.cells) >= width}
+    uses = Counter(cell for cells in distinct for cell in enumerate(cells))
+    recurring = {cell for cell, number in uses.items() if number > 2}
+    recurring |= {cell for row in last if row.typed for cell in enumerate(row.cells[:20])}
+    return _Body(kinds, width, {cell for cell in recurring if kind_of(cell[1]) == WORD})
 
 
 def _fits(row: Row, body: _Body) -> bool:
@@ -184,14 +101,23 @@ def _fits(row: Row, body: _Body) -> bool:
     pairs = list(zip(body.kinds, row.kinds, strict=False))
     if DATE in body.kinds:
         return (DATE, DATE) in pairs and not is_comment(row.cells[0])
+    if (
+        row.line
+        and not is_comment(row.cells[0])
+        and not body.labels.isdisjoint(enumerate(row.cells))
+    ):
+        return True
     numbers = pairs.count((NUMBER, NUMBER)) + pairs.count((CLOCK, CLOCK))
     return numbers > 0 and numbers >= pairs.count((NUMBER, WORD))
 
 
-def _has_words_over_numbers(row: Row, body: _Body) -> bool:
+def _is_units(row: Row, body: _Body) -> bool:
     cells = zip(body.kinds, row.cells, strict=False)
     filled = [cell for kind, cell in cells if kind not in (WORD, EMPTY) and cell.strip()]
-    return bool(filled) and (not all(map(is_missing, filled)) or set(row.cells) <= {"", "-"})
+    words = [cell for cell in filled if not is_missing(cell)]
+    if len(words) == 1 and DATE not in body.kinds:
+        return bool(_UNIT_CELL.fullmatch(folded(words[0])))  # Or else a label, such as "hold".
+    return bool(words) or (bool(filled) and set(row.cells) <= {"", "-"})
 
 
 def _is_header(row: Row, body: _Body) -> bool:
@@ -224,7 +150,7 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
         names = {cell for cell in row.cells if cell and not _UNIT_CELL.fullmatch(folded(cell))}
         units = sum(bool(_UNIT_CELL.fullmatch(folded(cell))) for cell in row.cells)
         columns = len(body.kinds)
-        score = min(len(names), columns) + units / 2 - row.typed / 2
+        score = min(len(names), columns) + units / (2 if units >= len(names) else 1) - row.typed / 2
         # A comment can be the header, but gives way to a plain row of names below it.
         score -= 1.25 * (is_comment(row.cells[0]) and row.cells[0] != "#" and position < first - 1)
         return score - (len(row.cells) > columns + 1) / 4, position

@@ -19,7 +19,7 @@ from tinyml.workflows.tables.series import Series, split_into_series
 from tinyml.workflows.tables.sheet import Options, read_sheet
 from tinyml.workflows.tables.sources import FilePath
 from tinyml.workflows.tables.table import note_columns
-from tinyml.workflows.tables.time_columns import find_time_columns
+from tinyml.workflows.tables.time_columns import find_time_columns, side_by_side
 
 
 def read_log(
@@ -101,7 +101,7 @@ def _read_series(
                 f"found no dates in {listed(sheet.columns)}; name the column with --time "
                 "and its form with --time-format, as in '%d/%m/%Y %H:%M'"
             )
-        sheets.append((sheet, columns))
+        sheets += [(sheet, columns)] if options.time or by else side_by_side(sheet, columns)
     if not sheets:
         raise ValueError("no file was given")
     files = read_times(sheets, options)

@@ -17,17 +17,19 @@ from tinyml.workflows.tables.values import Cells, read_categories
 Codes = NDArray[np.intp]
 
 _VALUE_NAME = re.compile(
-    r"(value|val|state|reading|present value|wert|messwert|valeur|valor|值|数值)( ?[(\[].*)?"
+    r"(((present|object|point|sensor|numeric|measured) )?value|val|state|reading|payload|wert"
+    r"|messwert|valeur|valor|值|数值)( ?[(\[].*)?"
 )
 # These name a sensor wherever they stand, the likeliest first...
 _SENSOR_WORDS = [
     "entity", "field", "sensor", "series", "point", "datapoint", "metric", "variable", "parameter",
-    "tag", "topic", "channel", "signal", "measurement", "device", "node", "meter", "station",
+    "tag", "topic",
+    "object", "channel", "signal", "measurement", "device", "node", "meter", "station",
     "room", "传感器", "测点", "设备", "房间",
 ]  # fmt: skip
 _SENSOR_NAME = re.compile(rf"({'|'.join(_SENSOR_WORDS)})( ?(id|name|no|key))?")
 # ...and these only beside a column of values.
-_LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|object|location|zone|名称")
+_LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|location|zone|名称")
 _NO_KEY_NAME = re.compile(r"units?( of measure(ment)?)?|uom|quality|status|flags?|einheit|单位")
 
 
@@ -96,7 +98,8 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         remaining = _repeats(finer, instants) if repeats else 0
         if finer.size == keys.size:
             # An export of one sensor still names it.
-            is_key = is_named and is_first and value is not None
+            is_sole = unused == 2 or bool(_SENSOR_NAME.fullmatch(words(name)))
+            is_key = is_named and is_first and is_sole and value is not None
         elif not is_label:
             # A reading could tell repeats apart too, but would not do so in so few groups.
             is_key = 10 * remaining < repeats and finer.size <= 2 * len(wall) / len(distinct)

@@ -11,10 +11,12 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from tinyml.runtime.threads import get_num_threads, run_parts
-from tinyml.workflows.tables.layout import CLOCK, DATE, NUMBER, WORD, Layout, kind_of
+from tinyml.workflows.tables.layout import Layout
 from tinyml.workflows.tables.progress import progress_bar
 from tinyml.workflows.tables.report import Report
+from tinyml.workflows.tables.sample import CLOCK, DATE, NUMBER, WORD, kind_of
 from tinyml.workflows.tables.spellings import BLANKS
+from tinyml.workflows.tables.trimming import Body
 from tinyml.workflows.tables.values import Cells
 
 # A piece's tokens stay in the cache, and each column's overhead is spread over many rows.
@@ -34,7 +36,7 @@ def column_type(sample: list[str], as_typed: bool) -> str | None:
 
 
 def parse_columns(
-    body: bytes,
+    body: Body,
     layout: Layout,
     types: list[str | None],
     decimal: str | None,
@@ -55,7 +57,7 @@ def parse_columns(
         "skip_blank_lines": False,
         "low_memory": False,
     }
-    is_padded = mark + b" " in body[: 2**16]
+    is_padded = mark + b" " in body.data[body.start : body.start + 2**16]
     cuts = _cuts(body, max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * len(types)))
     pieces: list[list[Cells]] = [[] for _ in cuts[1:]]
     waiting = iter(range(len(pieces)))
@@ -64,7 +66,7 @@ def parse_columns(
     def work(_: int) -> None:
         try:
             for number in waiting:
-                text = body[cuts[number] : cuts[number + 1]]
+                text = body.data[cuts[number] : cuts[number + 1]]
                 # This setting halves the parser's speed, so only padded files get it.
                 padded = is_padded or (b'"' in text and mark + b' "' in text)
                 try:
@@ -76,10 +78,10 @@ def parse_columns(
         finally:
             list(waiting)  # A failure or Ctrl-C here stops the other threads too.
 
-    with progress_bar("Reading", len(body)) as advance:
+    with progress_bar("Reading", body.end - body.start) as advance:
         run_parts(work, min(get_num_threads(), len(pieces)))
     if failures:
-        above = layout.sample[0].line + body.count(b"\n", 0, cuts[min(failures)])
+        above = layout.sample[0].line + body.lines_before(cuts[min(failures)])
         raise report.error(_parser_message(failures[min(failures)], above))
     columns: list[Any] = list(zip(*pieces, strict=True))
     threads = min(get_num_threads(), len(pieces))
@@ -91,16 +93,17 @@ def parse_columns(
     return columns
 
 
-def _cuts(body: bytes, size: int) -> list[int]:
+def _cuts(body: Body, size: int) -> list[int]:
     """Offsets of line starts about `size` apart, none within quotes."""
-    cuts, checked, quotes = [0], 0, 0
-    while 0 < (cut := body.find(b"\n", checked + size) + 1) < len(body):
-        if body.find(b'"', checked, cut) >= 0:
-            quotes += body.count(b'"', checked, cut)
+    data, checked, end = body
+    cuts, quotes = [checked], 0
+    while 0 < (cut := data.find(b"\n", checked + size) + 1) < end:
+        if data.find(b'"', checked, cut) >= 0:
+            quotes += data.count(b'"', checked, cut)
         checked = cut
         if quotes % 2 == 0:
             cuts.append(cut)
-    return [*cuts, len(body)]
+    return [*cuts, end]
 
 
 def _parse(

@@ -95,7 +95,14 @@ def _reading_columns(file: TimedSheet, by: str | None) -> list[str]:
     names = [name for name in sheet.columns if name not in times.used + times.others]
     numeric = [name for name in names if sheet.columns[name].dtype.kind == "f"]
     for name in numeric[:]:
-        if name != by and names_identifier(name) and counts_rows(sheet.columns[name]):
+        cells = sheet.columns[name]
+        leads = (
+            name == next(iter(sheet.columns))
+            and cells[0] == 1
+            and len(cells) > 20
+            and len(names) > 1
+        )
+        if name != by and (leads or names_identifier(name)) and counts_rows(cells):
             report.note(f"left out the row numbers in {quoted(name)}")
             names.remove(name)
             numeric.remove(name)

@@ -12,10 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.workflows.tables import trimming
-from tinyml.workflows.tables.layout import SEPARATORS, Layout, find_layout
+from tinyml.workflows.tables.layout import Layout, find_layout
 from tinyml.workflows.tables.names import match_column
 from tinyml.workflows.tables.parsing import column_type, parse_columns
 from tinyml.workflows.tables.report import Report, count, quoted
+from tinyml.workflows.tables.sample import SEPARATORS
 from tinyml.workflows.tables.sources import FilePath, open_source
 from tinyml.workflows.tables.spellings import decimal_shown, thousands_shown
 from tinyml.workflows.tables.values import Cells, Values, read_values
@@ -92,7 +93,7 @@ def read_sheet(
     layout = find_layout(data, "\t" if source.is_workbook else None, expected, report)
     names = _unique_names(layout.names, report)
     as_typed = [*text, options.time] if options.time and options.time_format else text
-    body = trimming.table_text(data, layout, report)
+    body = trimming.table_body(data, layout, report)
     columns, decimals = _read_columns(
         body, layout, names, {match_column(wanted, names) for wanted in as_typed}, options, report
     )
@@ -115,7 +116,7 @@ def read_sheet(
 
 
 def _read_columns(
-    body: bytes,
+    body: trimming.Body,
     layout: Layout,
     names: list[str],
     as_typed: set[str | None],
@@ -124,7 +125,7 @@ def _read_columns(
 ) -> tuple[list[Cells], dict[str, str | None]]:
     """The columns, with a spare one to catch cells beyond the header, and their decimal marks."""
     width = max(len(names), *(row.fields for row in layout.sample)) + 1
-    if (len(body) + 1) * width > MAX_CELLS and (body.count(b"\n") + 1) * width > MAX_CELLS:
+    if len(body.data) * width > MAX_CELLS and body.lines_before(body.end) * width > MAX_CELLS:
         raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
     samples = [layout.column(position) for position in range(len(names))]
     types = [
@@ -186,12 +187,15 @@ def _refuse_unnamed(cells: Cells, lines: NDArray[np.intp], report: Report) -> No
             )
 
 
-def _check_rows(sheet: Sheet, body: bytes, layout: Layout, keep_empty: bool) -> None:
+def _check_rows(sheet: Sheet, body: trimming.Body, layout: Layout, keep_empty: bool) -> None:
     """Drop the empty rows, and report the short ones."""
     *others, last = sheet.columns.values()
     empty = open_ended = np.flatnonzero(is_empty(last))
-    for cells in others:
+    for cells in others[1:]:
         empty = empty[is_empty(cells[empty])]
+    for cells in others[:1]:  # A line of spaces leaves them in its first cell.
+        is_blank = [isinstance(cell, str | bytes) and cell.isspace() for cell in cells[empty]]
+        empty = empty[is_empty(cells[empty]) | np.array(is_blank, bool)]
     trimming.note_short_rows(np.setdiff1d(open_ended, empty, True), body, layout, sheet.report)
     if len(empty):
         sheet.keep(trimming.real_rows(empty, len(last), body, layout.separator, keep_empty))

@@ -25,7 +25,7 @@ MAX_EXPANSION = 250
 SMALL_BYTES = 16 * 2**20
 
 # Left to choose among all that it knows, chardet takes a lone °C for Chinese.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
 
 
 class Source(NamedTuple):

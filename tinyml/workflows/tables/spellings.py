@@ -63,6 +63,8 @@ def read_number(cell: str) -> Number:
     if _PLAIN.fullmatch(cell):
         return Number(float(cell), math.nan if "." in cell else float(cell))
     text = unicodedata.normalize("NFKC", cell).strip().lower()
+    if text.startswith(('="', "'")):
+        text = text.strip("='\"")
     match = len(text) < 64 and _DECORATED.fullmatch(re.sub("[−–]", "-", text).replace("’", "'"))
     if not match:
         return NO_NUMBER

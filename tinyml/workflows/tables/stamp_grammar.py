@@ -55,6 +55,7 @@ _STAMPS = [
         rf"(?:{_CLOCK}){_ZONE}",
     )
 ]
+_WRAPPING = " \t'\"="  # Exports write ="2024-01-12" to keep a spreadsheet from changing it.
 _TO_SHAPE = str.maketrans("123456789\u202f\xa0", "000000000  ")
 
 
@@ -95,7 +96,7 @@ def _parse(cell: str, shape: str) -> Shape | None:
 
 @functools.lru_cache(maxsize=4096)
 def _match(shape: str) -> Shape | None:
-    start, end = len(shape) - len(shape.lstrip(" '\t")), len(shape.rstrip())
+    start, end = len(shape) - len(shape.lstrip(_WRAPPING)), len(shape.rstrip(_WRAPPING))
     match = next(filter(None, (stamp.fullmatch(shape, start, end) for stamp in _STAMPS)), None)
     if match is None:
         return None

@@ -27,7 +27,8 @@ from tinyml.workflows.tables.zones import resolve_abbreviations, zone_in_name
 
 _TIME_NAME = re.compile(
     r"\b(date ?times?|time ?stamps?|dates?|epoch|unix ?time|ts|datum|zeitstempel|fecha|created"
-    r"|changed|updated)\b|时间$|日期|^(\w+ )?(times?|zeit|dt|t|utc|unix)( ?[(\[].*| [mun]?s| utc)?$"
+    r"|changed|updated|yyyymmdd\w*)\b|时间$|日期"
+    r"|^(\w+ )?(times?|zeit|dt|t|utc|unix)( ?[(\[].*| [mun]?s| utc)?$"
 )
 _DURATION_NAME = re.compile(r"\b(run|up|on|elapsed|operating|cycle|total) ?time|运行")
 _PART_NAMES = (
@@ -91,6 +92,22 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
     return TimeColumns(used, [name for name in candidates if name not in used])
 
 
+def side_by_side(sheet: Sheet, times: TimeColumns) -> list[tuple[Sheet, TimeColumns]]:
+    """The tables in a sheet: one, unless sensors each have their own times, as `time,a,time,b`."""
+    names, count = list(sheet.columns), len(times.used + times.others)
+    width = len(names) // count
+    starts = names[::width]
+    if count < 2 or len(times.used) > 1 or width < 2 or set(starts) != {*times.used, *times.others}:
+        return [(sheet, times)]
+    tables = []
+    for position, start in enumerate(starts):
+        own = {name: sheet.columns[name] for name in names[position * width :][:width]}
+        table = dataclasses.replace(sheet, columns=own)
+        table.keep(~np.all([is_empty(cells) for cells in own.values()], axis=0))
+        tables.append((table, TimeColumns([start], [])))
+    return tables
+
+
 def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | None) -> Stamps:
     report = sheet.report.about(listed(used))
     if len(used) > 2:
@@ -125,6 +142,9 @@ def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Repo
         else:
             clock = parse_stamps(sheet.columns[used[1]], report, dated=False)
     cells = sheet.columns[used[0]]
+    if clock and (blank := is_empty(cells)).mean() > 0.4:
+        report.note("a row with no date takes that of the row above")
+        cells = cells[np.maximum.accumulate(np.where(blank, 0, np.arange(len(cells))))]
     if cells.dtype.kind != "S" and (form := _number_form(numbers := _numbers(sheet, used[0]))):
         report.note(f"read as {form}{' since 1970' if form in _EPOCH_UNITS else ''}")
         stamps = _from_numbers(numbers, form)

@@ -1,35 +1,59 @@
 """Lines within and below a table that are not rows of it."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.workflows.tables.layout import DATE, WORD, Layout, Row, is_comment, split_rows
+from tinyml.workflows.tables.layout import Layout
 from tinyml.workflows.tables.names import words
 from tinyml.workflows.tables.report import Report, count, quoted
+from tinyml.workflows.tables.sample import CLOCK, DATE, WORD, Row, is_comment, split_rows
 
+_COMMENT_START = re.compile(b"#(?<=\n#)")  # The rare byte comes first, for speed.
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min(imum)?|max(imum)?"
     r"|合计|总计|平均值?):?"
 )
 
 
-def table_text(data: bytes, layout: Layout, report: Report) -> bytes:
-    """The rows of data alone. Lines that are left out stay as blanks, to keep the numbering."""
+class Body(NamedTuple):
+    """The rows of data within a file's text. A copy of them would add a tenth to the time."""
+
+    data: bytes
+    start: int
+    end: int
+
+    def has(self, part: bytes) -> bool:
+        return self.data.find(part, self.start, self.end) >= 0
+
+    def lines_before(self, offset: int) -> int:
+        return self.data.count(b"\n", self.start, offset)
+
+    def text(self) -> bytes:
+        return self.data[self.start : self.end]
+
+
+def table_body(data: bytes, layout: Layout, report: Report) -> Body:
+    """Lines that are left out within the table stay as blanks, to keep the numbering."""
     start = 0
     for _ in range(layout.sample[0].line):
         start = data.index(b"\n", start) + 1
-    body = data[start : _end_of_table(data, start, layout, report)]
+    body = Body(data, start, _end_of_table(data, start, layout, report))
     if layout.header and layout.header.typed < len(layout.header.cells) > 1:
         header = data[:start].split(b"\n")[layout.header.line]
         # Looking for one byte that rows rarely have is much faster than for the whole line.
-        telltale = min(header, key=body[:4096].count)
-        if telltale in body and b"\n" + header in body:
-            body, repeats = re.subn(b"(?m)^" + re.escape(header) + b"$", b"", body)
-            report.note(f"skipped {count(repeats, 'repeat')} of the header")
-    if b"#" in body and not any(is_comment(row.cells[0]) for row in layout.sample):
-        body = _without_comments(body, layout.separator, report)
+        telltale = min(set(header), key=data[start : start + 4096].count)
+        if body.has(bytes([telltale])) and body.has(header):
+            text, repeats = re.subn(b"\n" + re.escape(header) + b"(?![^\n])", b"\n", body.text())
+            body = Body(text, 0, len(text))
+            if repeats:
+                report.note(f"skipped {count(repeats, 'repeat')} of the header")
+    has_comments = body.has(b"#") and _COMMENT_START.search(*body)
+    if has_comments and not any(is_comment(row.cells[0]) for row in layout.sample):
+        text = _without_comments(body.text(), layout.separator, report)
+        body = Body(text, 0, len(text))
     return body
 
 
@@ -53,11 +77,12 @@ def _without_comments(body: bytes, separator: str, report: Report) -> bytes:
 def _end_of_table(data: bytes, start: int, layout: Layout, report: Report) -> int:
     """Where the data ends, before any totals and closing remarks."""
     has_numbers = any(row.typed for row in layout.sample[:20])
-    first_is_text = layout.sample[0].kinds[0] == WORD
+    first_kind = layout.sample[0].kinds[0]
 
     def is_footer(row: Row) -> bool:
         if row.kinds == [WORD] and len(layout.names) > 1:
-            return row.fields == 1 or not first_is_text
+            is_phrase = first_kind != WORD and " " in row.cells[0].strip()
+            return row.fields == 1 or first_kind in (DATE, CLOCK) or is_phrase
         position, label = next((at, words(c)) for at, c in enumerate(row.cells) if c.strip())
         if not _SUMMARY.fullmatch(label) or DATE in row.kinds:
             return False
@@ -82,12 +107,12 @@ def _end_of_table(data: bytes, start: int, layout: Layout, report: Report) -> in
 
 
 def real_rows(
-    empty: NDArray[np.intp], total: int, body: bytes, separator: str, keep_inner: bool
+    empty: NDArray[np.intp], total: int, body: Body, separator: str, keep_inner: bool
 ) -> NDArray[np.bool_]:
     """Which of `total` rows to keep, given those in which the parser found nothing."""
     keep = np.ones(total, bool)
     keep[empty] = False
-    lines = body.split(b"\n")
+    lines = body.text().split(b"\n")
     if len(lines) <= total + 1:  # Rows are lines, unless a cell has a line break.
         last = np.flatnonzero(keep).max(initial=0)
         for row in empty:
@@ -97,16 +122,14 @@ def real_rows(
     return keep
 
 
-def note_short_rows(
-    suspects: NDArray[np.intp], body: bytes, layout: Layout, report: Report
-) -> None:
+def note_short_rows(suspects: NDArray[np.intp], body: Body, layout: Layout, report: Report) -> None:
     """Of the rows whose last cell is empty, report those that end before it."""
     mark, named = layout.separator.encode(), len(layout.names)
     while named and not layout.names[named - 1]:
         named -= 1
-    text = np.frombuffer(body, np.uint8)
+    text = np.frombuffer(body.data, np.uint8)[body.start : body.end]
     if len(suspects) and mark != b" ":
-        starts = np.concatenate([[0], np.flatnonzero(text == ord("\n")) + 1, [len(body) + 1]])
+        starts = np.concatenate([[0], np.flatnonzero(text == ord("\n")) + 1, [len(text) + 1]])
         marks = np.searchsorted(np.flatnonzero(text == ord(mark)), starts)
         suspects = suspects[np.diff(marks)[suspects] < named - 1]
     if len(suspects):

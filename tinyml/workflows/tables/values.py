@@ -30,7 +30,8 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
         index = pd.Index(cells, dtype=object)
         if index.is_unique and not index.hasnans:
             return pd.Categorical.from_codes(np.arange(len(cells)), index)
-        return pd.Categorical.from_codes(*index.factorize())
+        codes, names = index.factorize()
+        return pd.Categorical.from_codes(codes, pd.Index(names))
     codes, spellings = distinct(cells)
     uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
     # A last entry for code -1, the empty cell.
