@@ -51,9 +51,11 @@ def test_file_over_the_size_limit(tmp_path):
     ("addition", "message"),
     [
         (b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "1,048,576 rows by 16,384"),
+        (b"<row>" + b"<c><v>1</v></c>" * 9000 + b"</row>" + b"<row/>" * 9000, "by 9,000 columns"),
+        (b'<row><c t="s"><v>0</v></c></row>' * 9000, "unpacks to more than"),
         (b" " * 2**25, "unpacks to more than"),
     ],
-    ids=["far cell", "padding"],
+    ids=["far cell", "ragged", "one long string", "padding"],
 )
 def test_workbook_that_would_exhaust_memory(cases_dir, write_file, addition, message):
     packed = io.BytesIO()
@@ -61,7 +63,8 @@ def test_workbook_that_would_exhaust_memory(cases_dir, write_file, addition, mes
         zipfile.ZipFile(cases_dir / "logs/workbook.xlsx") as source,
         zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as copy,
     ):
-        for name in source.namelist():
+        copy.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 30_000}</t></si></sst>")
+        for name in set(source.namelist()) - {"xl/sharedStrings.xml"}:
             copy.writestr(
                 name, source.read(name).replace(b"</sheetData>", addition + b"</sheetData>")
             )

@@ -82,6 +82,13 @@ def test_state_in_one_file_and_category_in_the_next(write_file):
     assert read_log(paths, warn=False)["mode"].tolist() == ["off", "off", "heat", "off"]
 
 
+def test_report_on_many_files_stays_short(write_file):
+    days = pd.date_range("2024-01-01", periods=30)
+    report = read_log([write_file(text(day, [1, 2])) for day in days]).attrs["report"]
+    assert len(report) < 15
+    assert sum(line.endswith("(and 24 more like this)") for line in report) == 2
+
+
 def test_long_break_is_no_stray(write_file):
     paths = [write_file(text(day, range(24))) for day in ("2015-06-01", "2024-06-01")]
     assert len(read_log(paths)) == 48

@@ -138,6 +138,21 @@ def test_repeated_hour_for_each_sensor(write_file):
     assert log.to_dict("list") == {"a": list(range(12)), "b": list(range(12))}
 
 
+def test_sorted_repeated_hour(times):
+    instants = pd.date_range("2024-10-27", periods=12, freq="30min", tz="Europe/Berlin")
+    cells = sorted(instants.strftime("%Y-%m-%d %H:%M"))
+    with pytest.raises(ValueError, match="02:00 comes twice"):
+        times(cells)
+    assert list(times(cells, timezone="Europe/Berlin").index) == list(instants)
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_times_that_always_come_twice_are_conflicts(times, zone):
+    cells = pd.date_range("2024-10-27", periods=600, freq="30s").strftime("%Y-%m-%d %H:%M")
+    with pytest.warns(ReadingWarning, match="300 conflicts"):
+        assert len(times(cells, timezone=zone)) == 300
+
+
 def test_rows_out_of_order_are_no_clock_change(times):
     cells = list(pd.date_range("2024-01-10", periods=12, freq="30min"))
     cells[4], cells[5] = cells[5], cells[4]

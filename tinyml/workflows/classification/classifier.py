@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -29,7 +28,7 @@ from tinyml.workflows.classification.inputs import (
 )
 from tinyml.workflows.classification.labels import Labelled, labelled, meaning
 from tinyml.workflows.tables.names import find_column
-from tinyml.workflows.tables.report import ReadingWarning, Report, count, listed, quoted
+from tinyml.workflows.tables.report import Report, count, listed, quoted
 
 MAX_CLASSES = 1000
 
@@ -73,7 +72,7 @@ class TableClassifier(Savable):
             table = training_table(table, self.target, {}, report)
         self.learn(*self.choose_columns(table, report), report)
         self.report_ = report.lines
-        _warn(report)
+        report.warn()
         return self
 
     def predict_proba(self, table: Any) -> Floats:
@@ -85,7 +84,7 @@ class TableClassifier(Savable):
 
             table = model_columns(table, self.encoders_, None, {}, report)
         probabilities = self.probabilities(table, report)
-        _warn(report)
+        report.warn()
         return probabilities
 
     def predict(self, table: Any) -> NDArray[np.object_]:
@@ -258,8 +257,3 @@ def _spread(feature: Numbers) -> float:
     """The standard deviation, without overflow."""
     size = float(np.abs(feature).max()) or 1.0
     return float((feature / size).std()) * size
-
-
-def _warn(report: Report) -> None:
-    if report.cautions:
-        warnings.warn("\n".join(report.cautions), ReadingWarning, stacklevel=3)

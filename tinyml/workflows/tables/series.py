@@ -158,7 +158,7 @@ def _refuse_repeated_hour(
     times = members[0].times
     if is_rising(times):
         return
-    row = repeated_hour(times, [series.numbers() for series in members])
+    row = repeated_hour(times, [series.numbers() for series in members], clock.zone is None)
     if row is None:
         return
     hour = spell(wall[row] // HOUR * HOUR)[:16]

@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 import zlib
+from collections import Counter
 from typing import Any
 
 from tinyml.runtime.extras import needs
@@ -14,8 +15,10 @@ from tinyml.workflows.tables.report import Report, listed, quoted
 from tinyml.workflows.tables.spellings import OPEN_TO_DOUBT
 
 MAX_SHEET_CELLS = 50_000_000
-_CELL_COLUMN = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)\d""")
-_CELL_ROW = re.compile(rb"""r\s*=\s*["'][A-Za-z]*(\d+)""")
+_ROW, _CELL, _STRING = (re.compile(rb"<(?:\w+:)?%b\b" % tag) for tag in (b"row", b"c", b"si"))
+_ROW_PLACE = re.compile(rb"""r(?<=\sr)\s*=\s*["'][A-Za-z]*(\d+)""")
+_COLUMN_PLACE = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]+)\d""")
+_STRING_USE = re.compile(rb"""t\s*=\s*["']s["'][^<]{0,200}<(?:\w+:)?v>\s*(\d{1,9})""")
 
 
 def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) -> tuple[bytes, str]:
@@ -45,12 +48,9 @@ def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) ->
         report.caution(f"read the largest sheet and not {others}; --sheet chooses another")
 
     text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    for row in rows:
-        writer.writerow(map(_cell_text, row))
-        # Every cell may point to the same long string.
-        if text.tell() > room:
-            raise report.error(f"the sheet's text is over its limit of {room >> 20:,} MiB")
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        map(_cell_text, row) for row in rows
+    )
     return text.getvalue().encode(), sheet.name
 
 
@@ -69,24 +69,39 @@ def _cell_text(cell: Any) -> str:
 
 
 def _check_size(data: bytes, room: int, report: Report) -> None:
-    """The reader allocates a sheet's whole rectangle, however few of its cells are filled."""
+    """The reader fills a sheet's whole rectangle, and copies a shared string into each cell."""
+    too_large = report.error(f"the workbook unpacks to more than its limit of {room >> 20:,} MiB")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise report.error("this is a zip archive but no .xlsx workbook; unpack it first")
         if sum(part.file_size for part in archive.infolist()) > room:
-            raise report.error(f"the workbook unpacks to more than its limit of {room >> 20:,} MiB")
-        for part in archive.infolist():
-            xml = archive.read(part)
-            if b"sheetData" not in xml:
-                continue
-            columns = {letters.upper() for letters in set(_CELL_COLUMN.findall(xml))}
-            width = max(map(_column_number, columns), default=1)
-            height = max((float(row) for row in set(_CELL_ROW.findall(xml))), default=1)
-            if width * height > MAX_SHEET_CELLS:
-                raise report.error(
-                    f"a sheet spans {height:,.0f} rows by {width:,} columns, over the limit of "
-                    f"{MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
-                )
+            raise too_large
+        parts = [archive.read(part) for part in archive.infolist()]
+    strings = [len(item) for xml in parts if b"sst" in xml for item in _STRING.split(xml)[1:]]
+    for xml in parts:
+        if b"sheetData" not in xml:
+            continue
+        height, width = _extent(xml)
+        if height * width > MAX_SHEET_CELLS:
+            raise report.error(
+                f"a sheet spans {height:,.0f} rows by {width:,} columns, over the limit of "
+                f"{MAX_SHEET_CELLS:,} cells; clear any stray cell far from the table"
+            )
+        if max(strings, default=0) * height * width > room:
+            uses = Counter(_STRING_USE.findall(xml))
+            places = ((int(place), number) for place, number in uses.items())
+            if sum(strings[at] * number for at, number in places if at < len(strings)) > room:
+                raise too_large
+
+
+def _extent(xml: bytes) -> tuple[float, int]:
+    """A sheet's rows and columns. Cells give their places, or else follow one another."""
+    rows = _ROW.split(xml)[1:]
+    height = max([len(rows), *map(float, set(_ROW_PLACE.findall(xml)))])
+    columns = {letters.upper() for letters in set(_COLUMN_PLACE.findall(xml))}
+    width = max(map(_column_number, columns), default=0)
+    longest = max(rows, key=len, default=b"")
+    return height, max(width, len(_CELL.findall(longest)))
 
 
 def _column_number(letters: bytes) -> int:

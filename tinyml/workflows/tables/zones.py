@@ -167,7 +167,7 @@ def _runs_backward(wall: Micros) -> bool:
     return bool((steps < 0).sum() > (steps > 0).sum())
 
 
-def repeated_hour(wall: Micros, values: list[NDArray[np.float64]]) -> int | None:
+def repeated_hour(wall: Micros, values: list[NDArray[np.float64]], is_zoneless: bool) -> int | None:
     """The row at which one sensor's times start through an hour again, if they do."""
     steps = np.diff(wall)
     if (steps > 0).all() or (steps < 0).all():
@@ -184,11 +184,16 @@ def repeated_hour(wall: Micros, values: list[NDArray[np.float64]]) -> int | None
     padded = np.concatenate([[usual], steps, [usual]])
     around = np.array([padded[backs], steps[backs] + HOUR, padded[backs + 2]])
     suspect = (steps[backs] < 0) & (np.abs(around - usual) <= min(usual / 2, 20 * MINUTE)).all(0)
-    # ...or as any step back on a night when clocks do change.
-    landing = wall[backs + 1]
-    for name in _CHANGING_ZONES:
-        zone = ZoneInfo(name)
-        suspect |= _localized(landing, zone, True) != _localized(landing, zone, False)
+    if is_zoneless:
+        # ...or, in an hour that clocks do repeat, as any clear step back, or as each time twice
+        # in a log whose other times come once.
+        landing, repeats = wall[backs + 1], np.zeros(len(backs), bool)
+        for zone in map(ZoneInfo, _CHANGING_ZONES):
+            repeats |= _localized(landing, zone, True) != _localized(landing, zone, False)
+        doubled = steps[backs] == 0
+        inside, outside = (doubled & repeats).sum(), (doubled & ~repeats).sum()
+        doubled &= inside >= HOUR / usual / 2 and outside < 0.01 * len(wall) + 2
+        suspect |= repeats & (doubled | (-steps[backs] > min(usual / 2, 5 * MINUTE)))
     for row in backs[suspect] + 1:
         # Rows that merely appear twice, as where two exports were joined, lose nothing.
         window = np.arange(max(0, row - 3600), row)
