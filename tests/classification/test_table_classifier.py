@@ -80,13 +80,13 @@ def test_saved_model_predicts_alike(table, tmp_path):
     np.testing.assert_array_equal(loaded.drivers().effects, model.drivers().effects)
 
 
-def test_file_of_the_first_release_predicts_with_numpy_alone(cases_dir):
+def test_file_of_version_1_predicts_with_numpy_alone(cases_dir):
     code = (
         "import sys; sys.modules['pandas'] = None; import tinyml;"
         f"model = tinyml.load(sys.argv[1]); row = {ROW};"
         "print(*model.predict(row), *model.predict_proba(row)[0].round(3))"
     )
-    command = [sys.executable, "-c", code, cases_dir / "table-classifier-0.1.tinyml"]
+    command = [sys.executable, "-c", code, cases_dir / "models/version-1/table-classifier.tinyml"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.stdout == "-0.5 0.165 0.748 0.086 0.0 0.0\n", result.stderr
 
