@@ -23,6 +23,14 @@ inline FloatMode float_mode() {
     return mode;
 }
 inline void set_float_mode(FloatMode mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#elif defined(__arm__) && defined(__ARM_FP)
+constexpr FloatMode flush_bits = 1 << 24;  // FPSCR.FZ
+inline FloatMode float_mode() {
+    FloatMode mode;
+    asm volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode;
+}
+inline void set_float_mode(FloatMode mode) { asm volatile("vmsr fpscr, %0" : : "r"(mode) : "memory"); }
 #else
 constexpr FloatMode flush_bits = 0;
 inline FloatMode float_mode() { return 0; }

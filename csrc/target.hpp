@@ -5,15 +5,19 @@
 #define TINYML_INLINE inline __attribute__((always_inline))
 #define TINYML_NOINLINE __attribute__((noinline))
 #define TINYML_UNROLL _Pragma("GCC unroll 16")
-#define TINYML_VECTOR __attribute__((vector_size(TINYML_VECTOR_BYTES)))
-#define TINYML_ALIGNED_AS(type) __attribute__((aligned(sizeof(type))))
-#else  // MSVC has no vector extensions, so a vector there is one lane.
+#else
 #define TINYML_INLINE __forceinline
 #define TINYML_NOINLINE __declspec(noinline)
 #define TINYML_UNROLL
+#define TINYML_ONE_LANE  // MSVC has no vector extensions. Other compilers can ask for this too.
+#endif
+
+#ifdef TINYML_ONE_LANE
 #define TINYML_VECTOR
 #define TINYML_ALIGNED_AS(type)
-#define TINYML_ONE_LANE
+#else
+#define TINYML_VECTOR __attribute__((vector_size(TINYML_VECTOR_BYTES)))
+#define TINYML_ALIGNED_AS(type) __attribute__((aligned(sizeof(type))))
 #endif
 
 // A build may set the width itself, to test the widest kernels on a CPU with narrower registers.
@@ -39,7 +43,7 @@ constexpr int accumulators = 24;
 constexpr int accumulators = 12;
 #endif
 
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF)
 constexpr bool fuses_multiply_add = true;
 #else
 constexpr bool fuses_multiply_add = false;
