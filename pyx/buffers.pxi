@@ -6,6 +6,9 @@ from cython cimport floating
 
 cnp.import_array()
 
+cdef extern from "fence.hpp" namespace "tinyml" nogil:
+    void fence(void* allocation, size_t allocated, void* usable, size_t bytes)
+
 cdef enum:
     CACHE_LINE = 64
     ANY = -1  # In a shape: any size will do.
@@ -32,6 +35,7 @@ cdef class Buffer:
         if self.allocation == NULL:
             raise MemoryError(f"cannot allocate {count} numbers of working memory")
         self.data = <char*>self.allocation + (-<size_t>self.allocation) % CACHE_LINE
+        fence(self.allocation, (count + CACHE_LINE) * itemsize, self.data, count * itemsize)
 
     def __dealloc__(self):
         PyMem_Free(self.allocation)
