@@ -43,6 +43,14 @@ constexpr int accumulators = 24;
 constexpr int accumulators = 12;
 #endif
 
+// For Arm, GCC moves all of a tile's loads to the top of its loop, and a full tile then spills sums
+// to the stack. No load is moved across this.
+TINYML_INLINE void hold_back_loads() {
+#if defined(__aarch64__) && !defined(__clang__)
+    asm volatile("");
+#endif
+}
+
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMAF)
 constexpr bool fuses_multiply_add = true;
 #else

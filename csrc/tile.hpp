@@ -72,6 +72,8 @@ TINYML_INLINE void tile(const Product<T>& p, ptrdiff_t row, ptrdiff_t panel) {
             constexpr bool wide = Vectors > Rows;
             TINYML_UNROLL
             for (int outer = 0; outer < (wide ? Vectors : Rows); outer++) {
+                if (Rows * Vectors == accumulators && outer > 0 && outer % 2 == 0)
+                    hold_back_loads();
                 TINYML_UNROLL
                 for (int inner = 0; inner < (wide ? Rows : Vectors); inner++) {
                     const int r = wide ? inner : outer, v = wide ? outer : inner;
