@@ -35,6 +35,7 @@ def models() -> dict[str, Model]:
     torch.manual_seed(0)
     first = {"batch_first": True}
     return {
+        "LSTM 8, Dense": Model(nn.LSTM(FEATURES, 8, **first), nn.Linear(8, 1)),
         "LSTM 32, Dense": Model(nn.LSTM(FEATURES, 32, **first), nn.Linear(32, 1)),
         "GRU 20, 2 Dense, softmax": Model(
             nn.GRU(FEATURES, 20, **first),

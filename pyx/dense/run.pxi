@@ -22,8 +22,7 @@ cdef struct Grid:
 cdef struct Job:
     Grid x, y
     Py_ssize_t inner, first, end
-    const Py_ssize_t* lengths
-    bint batch_first
+    const Py_ssize_t* lengths  # For each inner place, how many of the outer ones are real.
 
 
 cdef inline Grid grid_of(cnp.ndarray array) noexcept:
@@ -98,8 +97,7 @@ cdef bint work_through(
         rows = 0
         while rows < room and job.first < job.end:
             targets[rows] = <floating*>place(job.y, outer, inner)
-            if job.lengths == NULL or (
-                    inner < job.lengths[outer] if job.batch_first else outer < job.lengths[inner]):
+            if job.lengths == NULL or outer < job.lengths[inner]:
                 copy_row(block + rows * stride, <floating*>place(job.x, outer, inner), inputs)
                 rows += 1
             else:
@@ -206,29 +204,31 @@ cdef class Run:
             raise ValueError("a dense layer met a NaN or an infinity")
         return 0
 
-    def fill(self, cnp.ndarray x not None, cnp.ndarray y not None, lengths, bint batch_first,
-             Py_ssize_t parts, Py_ssize_t part):
-        """One of `parts` shares of `y`, which is 3-D like `x`, and zero past a row's length."""
-        cdef Py_ssize_t outer = size_of(x, 0), inner = size_of(x, 1)
+    def fill(self, cnp.ndarray x not None, cnp.ndarray y not None, lengths, Py_ssize_t parts,
+             Py_ssize_t part):
+        """One of `parts` shares of `y`, which is (T, B, ·) like `x`, and zero past a length."""
+        cdef Py_ssize_t steps = size_of(x, 0), rows = size_of(x, 1)
         if not 0 <= part < parts:
             raise ValueError("a kernel was given a part that is out of range")
-        data_of(x, self.real, 3, outer, inner, self.inputs, ANY, False)
-        data_of(y, self.real, 3, outer, inner, self.outputs, ANY, False, True)
+        data_of(x, self.real, 3, steps, rows, self.inputs, ANY, False)
+        data_of(y, self.real, 3, steps, rows, self.outputs, ANY, False, True)
         self.perform(Job(
-            grid_of(x), grid_of(y), inner,
-            outer * inner * part // parts, outer * inner * (part + 1) // parts,
-            <Py_ssize_t*>data_of(lengths, cnp.NPY_INTP, 1, outer if batch_first else inner),
-            batch_first))
+            grid_of(x), grid_of(y), rows, steps * rows * part // parts,
+            steps * rows * (part + 1) // parts,
+            <Py_ssize_t*>data_of(lengths, cnp.NPY_INTP, 1, rows)))
 
     cpdef step(self, x):
-        """The output for a contiguous (D,) or (B, D) array, on this thread."""
-        cdef int ndim = 1 + (cnp.PyArray_NDIM(<cnp.ndarray?>x) > 1)
-        cdef cnp.npy_intp[2] shape = [size_of(x, 0) if ndim == 2 else 1, self.outputs]
-        cdef void* source = data_of(
-            x, self.real, ndim, shape[0] if ndim == 2 else self.inputs, self.inputs)
-        y = cnp.PyArray_SimpleNew(ndim, &shape[2 - ndim], self.real)
+        """The output for a contiguous array of up to three axes, on this thread."""
+        cdef int ndim = min(max(cnp.PyArray_NDIM(<cnp.ndarray?>x), 1), 3)
+        cdef void* source = data_of(x, self.real, ndim, ANY)
+        if size_of(x, ndim - 1) != self.inputs:
+            raise ValueError("a kernel was given an array of the wrong type, shape or layout")
+        cdef cnp.npy_intp[3] shape = [size_of(x, 0), size_of(x, 1) if ndim == 3 else 1, 1]
+        cdef Py_ssize_t rows = shape[0] * shape[1] if ndim > 1 else 1
+        shape[ndim - 1] = self.outputs
+        y = cnp.PyArray_SimpleNew(ndim, shape, self.real)
         self.perform(Job(
             Grid(source, 0, self.inputs * self.itemsize),
             Grid(cnp.PyArray_DATA(<cnp.ndarray>y), 0, self.outputs * self.itemsize),
-            shape[0], 0, shape[0], NULL, True))
+            rows, 0, rows, NULL))
         return y

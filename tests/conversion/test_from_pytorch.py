@@ -27,7 +27,9 @@ def test_the_tracing_exporter(name, batch, steps, dynamic, tmp_path):
     assert_agree(network, model, example_for(model, 6, 9))
 
 
-@pytest.mark.parametrize(("name", "dynamic"), [("joined states", True), ("normalised", False)])
+@pytest.mark.parametrize(
+    ("name", "dynamic"), [("joined states", True), ("time major", True), ("normalised", False)]
+)
 def test_the_dynamo_exporter(name, dynamic, tmp_path):
     pytest.importorskip("onnxscript")
     model = MODELS[name]()

@@ -13,13 +13,7 @@ class Run:
     work: int
     def __init__(self, layers: list[tuple[bool, Floats, str, float]]) -> None: ...
     def fill(
-        self,
-        x: Floats,
-        y: Floats,
-        lengths: Indices | None,
-        batch_first: bool,
-        parts: int,
-        part: int,
+        self, x: Floats, y: Floats, lengths: Indices | None, parts: int, part: int
     ) -> None: ...
     def step(self, x: Floats) -> Floats: ...
 

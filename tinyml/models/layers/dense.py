@@ -63,8 +63,9 @@ class Stepwise(Savable):
         if given.shape[-1:] != (self.input_size,):
             raise ValueError(f"x must have shape (…, {self.input_size}), got {given.shape}")
         grid = given if given.ndim == 3 else given.reshape(-1, 1, self.input_size)
+        y = np.empty((*grid.shape[:2], self.output_size), self.dtype)
         try:
-            y = apply(self._run, with_contiguous_rows(grid))
+            apply(self._run, with_contiguous_rows(grid), y)
         except ValueError:
             require_finite(given, "x")
             raise ValueError("x is so large that the layer's output overflows") from None
@@ -83,17 +84,14 @@ def run_of(layers: Sequence[Stepwise]) -> native.Run:
     return native.Run([(it._product, it._table, it.activation, it.alpha or 0) for it in layers])
 
 
-def apply(
-    run: native.Run, x: Floats, lengths: Indices | None = None, batch_first: bool = True
-) -> Floats:
-    """A run's output for a 3-D `x`."""
-    outer, inner, _ = x.shape
-    y = np.empty((outer, inner, run.outputs), x.dtype)
-    threads = threads_for(outer * inner * run.work, outer * inner)
+def apply(run: native.Run, x: Floats, y: Floats, lengths: Indices | None = None) -> Floats:
+    """Fill and return `y`. Both arrays are 3-D; with `lengths`, (T, B, ·)."""
+    places = x.shape[0] * x.shape[1]
+    threads = threads_for(places * run.work, places)
     if threads == 1:
-        run.fill(x, y, lengths, batch_first, 1, 0)
+        run.fill(x, y, lengths, 1, 0)
     else:
-        run_parts(partial(run.fill, x, y, lengths, batch_first, threads), threads)
+        run_parts(partial(run.fill, x, y, lengths, threads), threads)
     return y
 
 

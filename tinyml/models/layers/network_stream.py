@@ -12,7 +12,8 @@ from tinyml.models.layers.stream import Stream, as_reading, refuse_reading
 from tinyml.runtime.arrays import Floats, whole_number
 
 if TYPE_CHECKING:
-    from tinyml.models.layers.network import Layer, Network
+    from tinyml.models.layers.network import Network
+    from tinyml.models.layers.network_plan import Layer
 
 
 class NetworkStream(native.Relay):
@@ -28,7 +29,7 @@ class NetworkStream(native.Relay):
         self._guarded = _may_overflow_midway(network.layers)
         stages: list[Any] = [self._remember] * self._guarded
         dtype, self._first_change = network.dtype, 0
-        for stage in network._stages:
+        for stage in network._plan.stages:
             if stage.dtype != dtype:
                 stages.append(native.other_precision)
                 dtype = stage.dtype
@@ -59,7 +60,7 @@ class NetworkStream(native.Relay):
 
     def reset(self) -> None:
         """Go back to the network's initial state."""
-        firsts = (stage.first for stage in self.network._stages if stage.layer)
+        firsts = (stage.first for stage in self.network._plan.stages if stage.layer)
         for stream, first in zip(self._streams, firsts, strict=True):
             stream.reset() if first is None else stream._write_state(first.repeat(self._rows, 1))
 

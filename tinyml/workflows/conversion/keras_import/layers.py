@@ -9,7 +9,7 @@ import numpy as np
 
 from tinyml._native.dense import ACTIVATIONS
 from tinyml.models.layers.dense import Dense, Rescale
-from tinyml.models.layers.network import Layer
+from tinyml.models.layers.network_plan import Layer
 from tinyml.models.layers.recurrent import Variant
 from tinyml.runtime.arrays import Floats
 from tinyml.workflows.conversion.chains import CELLS, KERAS_GATES, recurrent_layer

@@ -47,6 +47,11 @@ def reshape(node: Node, trace: Trace) -> Tensor:
     old, new = trace.shape(node[0]), node[1].extents()
     if not node.attribute("allowzero", 0):
         new = [old[axis] if size == 0 else size for axis, size in enumerate(new)]
+    # As it joins a layer's directions, PyTorch's newer exporter may write the example's length
+    # although the input's is open. Such a file is valid at that length alone.
+    joins = node[0].axes == ("T", "B", "", "") and new[2:] == [old[2] * old[3]]
+    if joins and isinstance(old[0], Size) and isinstance(new[0], int) and new[0] > 1:
+        new[0] = old[0]
     if -1 in new:
         new[new.index(-1)] = math.prod(old) // (math.prod(new) * -1)
     return _reshaped(node[0], new, trace)
