@@ -124,6 +124,18 @@ TINYML_INLINE Vec<T> exp(Vec<T> x) {
     return if_less(x, splat(T(Fit<T>::exp_low)), splat(T(0)), result);
 }
 
+// e^x for x ≤ 0, in two thirds of the steps. It is 0 below exp_low - 1. Its relative error
+// grows with |x|, as that of a rounded x would.
+template <class T>
+TINYML_INLINE Vec<T> exp_of_negative(Vec<T> x) {
+    // At this limit the biased exponent is 0, and so is the power.
+    x = at_least(x, splat(T(-Traits<T>::exponent_bias / log2_e)));
+    Exponent<T> exponent(x, log2_e);
+    Vec<T> r = x * log2_e - exponent.n;
+    Vec<T> even = polynomial(r * r, Fit<T>::coth);
+    return exponent.power * ((even + r) / (even - r));
+}
+
 // ln x, for positive normal x. A NaN or an infinity gives NaN.
 template <class T>
 TINYML_INLINE Vec<T> log(Vec<T> x) {

@@ -39,6 +39,7 @@ cdef extern from "vecmath.hpp" namespace "tinyml" nogil:
     Ratio[T] sigmoid[T](Vec[T] x)
     Ratio[T] tanh[T](Vec[T] x)
     Vec[T] exp[T](Vec[T] x)
+    Vec[T] exp_of_negative[T](Vec[T] x)
     Vec[T] log[T](Vec[T] x)
 
 

@@ -4,26 +4,29 @@ cdef enum:
     FACTOR_ROWS = 24  # Rows that share one sweep over all the rows above them.
 
 
+cdef Cholesky cholesky_at(double* matrix, Py_ssize_t size, Py_ssize_t stride):
+    """The caller keeps `matrix` alive. Its rows are whole vectors long."""
+    cdef Cholesky made = Cholesky()
+    made.matrix, made.size, made.stride, made.pivots = matrix, size, stride, Buffer(size, 8)
+    return made
+
+
+@cython.final
+@cython.internal
 cdef class Cholesky:
     """Write A's upper triangle through `row`, then `factor`, then `solve`."""
 
+    cdef double* matrix
     cdef Py_ssize_t size, stride
-    cdef Buffer matrix, pivots, left
-
-    def __cinit__(self, Py_ssize_t size):
-        self.size, self.stride = size, row_stride_for(round_up(size, 16), 8)
-        self.matrix = Buffer(size * self.stride, 8)
-        self.pivots = Buffer(size, 8)
-        self.left = Buffer(size * FACTOR_ROWS, 8)
+    cdef Buffer pivots
 
     cdef inline double* row(self, Py_ssize_t i) noexcept nogil:
-        return <double*>self.matrix.data + i * self.stride
+        return self.matrix + i * self.stride
 
     cdef void eliminate(
-        self, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t above
+        self, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t above, double* left
     ) noexcept nogil:
         """Takes from `rows` rows, starting at `first`, the part due to rows above..first."""
-        cdef double* left = <double*>self.left.data
         cdef const double* pivots = <double*>self.pivots.data
         cdef Py_ssize_t i, r, start = first - first % lanes(left)
         for i in range(above, first):
@@ -38,17 +41,18 @@ cdef class Cholesky:
         """The diagonal first grows by the share `ridge`, so dependent columns do no harm."""
         cdef double* pivots = <double*>self.pivots.data
         cdef Py_ssize_t i, j, first = 0, rows
+        cdef Buffer left = Buffer(self.size * FACTOR_ROWS, 8)
         for i in range(self.size):
             pivots[i] = ridge * self.row(i)[i]
         while first < self.size:
             rows = min(<Py_ssize_t>FACTOR_ROWS, self.size - first)
             with nogil:
-                self.eliminate(first, rows, 0)
+                self.eliminate(first, rows, 0, <double*>left.data)
                 for i in range(first, first + rows):
-                    self.eliminate(i, 1, first)
+                    self.eliminate(i, 1, first, <double*>left.data)
                     pivots[i] += max(self.row(i)[i], 0.0)
                     if not pivots[i] > 0:  # A column of zeros.
-                        pivots[i] = 1
+                        pivots[i] = ridge
                     for j in range(first - first % lanes(pivots), i + 1):
                         self.row(i)[j] = 0
                     set_scaled(self.row(i) + i, 1 / pivots[i], self.row(i) + i, self.size - i)

@@ -12,7 +12,7 @@ ctypedef fused source_t:
 cdef struct Column:
     const char* data
     Py_ssize_t stride  # In elements.
-    int type_number
+    int type_number, itemsize
 
 cdef enum:
     SHARE_WORK = 2_000_000  # Multiply-adds: enough to hide the Python call that starts a share.
@@ -59,6 +59,7 @@ cdef void read_numbers(
             to[i] = source[min(i, rest - 1) * stride]
 
 
+@cython.final
 cdef class Columns:
     """The columns of a matrix, or a list of vectors. Each has one of the types of `source_t`."""
 
@@ -84,7 +85,8 @@ cdef class Columns:
                         or not cnp.PyArray_ISBEHAVED_RO(array)):
                     raise ValueError("a kernel was given an array of the wrong shape or layout")
                 columns[j].data = <char*>cnp.PyArray_DATA(array)
-                columns[j].stride = cnp.PyArray_STRIDE(array, 0) // cnp.PyArray_ITEMSIZE(array)
+                columns[j].itemsize = cnp.PyArray_ITEMSIZE(array)
+                columns[j].stride = cnp.PyArray_STRIDE(array, 0) // columns[j].itemsize
                 columns[j].type_number = readable_type(array)
                 self.single &= columns[j].type_number == cnp.NPY_FLOAT
             else:
@@ -92,11 +94,17 @@ cdef class Columns:
                 columns[j].data += j * cnp.PyArray_STRIDE(array, 1)
 
     cdef void read(
-        self, double* to, Py_ssize_t panel_stride, Py_ssize_t j, Py_ssize_t first, Py_ssize_t rows
+        self, double* to, Py_ssize_t panel_stride, Py_ssize_t j, Py_ssize_t block
     ) noexcept nogil:
-        """Rows of column j as panels of doubles. The last row is repeated to fill its panel."""
+        """A block of column j, as panels of doubles. The last row is repeated to fill its panel."""
         cdef Column column = (<Column*>self.table.data)[j]
-        cdef Py_ssize_t start = first * column.stride
+        cdef Py_ssize_t start = block * BLOCK_ROWS * column.stride, rows = rows_in(block, self.rows)
+        # The next block's columns may be interleaved: each read then fetches its part of them all.
+        cdef Py_ssize_t ahead = start + BLOCK_ROWS * column.stride
+        if column.stride == self.features:
+            ahead += j * (BLOCK_ROWS - 1)
+        if column.stride in (1, self.features):
+            simd.prefetch_row(column.data + ahead * column.itemsize, BLOCK_ROWS * column.itemsize)
         if column.type_number == cnp.NPY_DOUBLE:
             read_numbers(to, panel_stride, <const double*>column.data + start, column.stride, rows)
         elif column.type_number == cnp.NPY_FLOAT:

@@ -1,7 +1,8 @@
 # Batch gradient descent.
 
 def descend(
-    Objective objective not None, point, double rate, double tol, Py_ssize_t max_iter, double floor
+    Objective objective not None, point, double rate, double strength, double tol,
+    Py_ssize_t max_iter, double floor,
 ):
     """Steps `point` against the gradient, halving `rate` whenever a step would raise the loss.
 
@@ -15,11 +16,11 @@ def descend(
     cdef double* new_gradient = gradient + n
     cdef double value = objective.evaluate(x, gradient), new_value, squared
     # The gap to the minimum is at most |gradient|² / (2·the least curvature), and that is about
-    # the penalty. With next to none, a small constant stands in.
-    cdef double curvature = max(objective.penalty[:objective.columns - 1].min(), 1e-6)
+    # the penalty's `strength`. Intercepts have none, and tiny ones would never be satisfied.
+    cdef double curvature = min(max(strength, 1e-6), 1e-2)
     while value >= floor:
         squared = dot(gradient, gradient, n)
-        if squared <= 2 * min(curvature, 1e-2) * tol * value:
+        if squared <= 2 * curvature * tol * value:
             return CONVERGED, steps
         if steps == max_iter:
             return OUT_OF_STEPS, steps

@@ -1,26 +1,13 @@
 # The one copy of X that a fit makes: standardised, and packed in blocks for the fused pass.
 
-cdef object zeros(Py_ssize_t rows, Py_ssize_t columns):
-    cdef cnp.npy_intp[2] shape = [rows, columns]
-    return cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
-
-
-cdef object empty(Py_ssize_t count, int type_number):
-    cdef cnp.npy_intp size = count
-    return cnp.PyArray_EMPTY(1, &size, type_number, 0)
-
-
-cdef inline double* doubles(object array) noexcept:
-    return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
-
-
+@cython.final
 cdef class Design:
     """Call `moments`, then `fill`. Rows whose weight is 0 count for nothing in either."""
 
     cdef readonly Py_ssize_t rows, features
     cdef readonly bint single
     cdef Columns source
-    cdef object spread, weight_array, memory, size_array, sums
+    cdef object spread, weight_array, memory, sizes_array, sums
     cdef const double* weights
     cdef const double* centre
     cdef const double* scale
@@ -53,9 +40,57 @@ cdef class Design:
                             cnp.NPY_FLOAT if self.single else cnp.NPY_DOUBLE)
         self.data = <char*>cnp.PyArray_DATA(self.memory)
         self.data += (-<size_t>self.data) % CACHE_LINE
-        self.size_array = empty(self.rows, cnp.NPY_FLOAT)
-        self.sizes = <float*>cnp.PyArray_DATA(self.size_array)
+        self.sizes_array = empty(self.rows, cnp.NPY_FLOAT)
+        self.sizes = <float*>cnp.PyArray_DATA(self.sizes_array)
         self.spread(self._fill_share, self.shares, self.work)
+
+    cdef int multiply_by_gram(self, vectors) except -1:
+        """vectors·ZᵀZ, in place, where Z is the copy. The intercepts' column becomes 0."""
+        cdef Py_ssize_t count = size_of(vectors, 0), block
+        cdef double* out = writable_matrix(vectors, count, self.features + 1)
+        cdef Buffer parameters = self.as_parameters(vectors, count)
+        cdef Buffer scratch = Buffer(block_scratch(count), 8)
+        memset(out, 0, count * (self.features + 1) * sizeof(double))
+        for block in range(blocks_for(self.rows)):
+            PyErr_CheckSignals()
+            if self.single:
+                add_products(self, <float*>scratch.data, parameters, count, block, out)
+            else:
+                add_products(self, <double*>scratch.data, parameters, count, block, out)
+        return 0
+
+    def largest_score(self, vectors):
+        """The largest product of one of `vectors` with a row."""
+        cdef Py_ssize_t count = size_of(vectors, 0), block
+        cdef Buffer parameters = self.as_parameters(vectors, count)
+        cdef Buffer scratch = Buffer(block_scratch(count), 8)
+        cdef double largest = -INFINITY
+        for block in range(blocks_for(self.rows)):
+            PyErr_CheckSignals()
+            if self.single:
+                largest = top_score(self, <float*>scratch.data, parameters, count, block, largest)
+            else:
+                largest = top_score(self, <double*>scratch.data, parameters, count, block, largest)
+        return largest
+
+    cdef Buffer as_parameters(self, vectors, Py_ssize_t count):
+        cdef const double* given = <double*>data_of(
+            <cnp.ndarray?>vectors, cnp.NPY_DOUBLE, 2, count, self.features + 1)
+        if not self.data or not count:
+            raise ValueError("a product needs a filled design and a vector")
+        cdef Buffer parameters = Buffer(count * (self.features + 1), 8)
+        cdef Buffer origin = Buffer(self.features + 1, 8)
+        self.write_parameters(parameters.data, given, count, <double*>origin.data)
+        return parameters
+
+    cdef void write_parameters(
+        self, void* to, const double* vectors, Py_ssize_t count, const double* origin
+    ) noexcept nogil:
+        """vectors - origin, as a block takes them."""
+        if self.single:
+            subtract_rows(<float*>to, vectors, count, origin, self.features)
+        else:
+            subtract_rows(<double*>to, vectors, count, origin, self.features)
 
     def _add_moments(self, Py_ssize_t share):
         cdef double[BLOCK_ROWS] column, weight
@@ -67,7 +102,7 @@ cdef class Design:
             for block in range(first, last):
                 rows = self.read_weights(weight, block)
                 for j in range(self.features):
-                    self.source.read(column, 2 * n, j, block * BLOCK_ROWS, rows)
+                    self.source.read(column, 2 * n, j, block)
                     first_power = second_power = splat(0.0)
                     for v in range(vectors_for(sums, rows)):
                         x = load(&column[v * n]) - self.centre[j]
@@ -105,7 +140,7 @@ cdef void fill_block(Design design, floating* data, Py_ssize_t block) noexcept n
     memset(column, 0, sizeof(column))
     memset(size, 0, sizeof(size))
     for j in range(features):
-        design.source.read(column, 2 * n, j, block * BLOCK_ROWS, rows)
+        design.source.read(column, 2 * n, j, block)
         centre, scale = splat(design.centre[j]), splat(design.scale[j])
         for panel in range((rows + width - 1) // width):
             for v in range(width // n):
@@ -115,3 +150,38 @@ cdef void fill_block(Design design, floating* data, Py_ssize_t block) noexcept n
                 simd.store_as(data + (panel * features + j) * width + v * n, x)
     for r in range(rows):
         design.sizes[block * BLOCK_ROWS + r] = 1 + size[r]
+
+
+cdef void subtract_rows(
+    floating* parameters, const double* vectors, Py_ssize_t count, const double* origin,
+    Py_ssize_t features,
+) noexcept nogil:
+    cdef Py_ssize_t c, j
+    for c in range(count):
+        for j in range(features):
+            parameters[c * features + j] = vectors[j] - origin[j]
+        parameters[count * features + c] = vectors[features] - origin[features]
+        vectors += features + 1
+
+
+cdef void add_products(
+    Design design, floating* scratch, Buffer parameters, Py_ssize_t count, Py_ssize_t block,
+    double* out,
+) noexcept nogil:
+    cdef Py_ssize_t rows = rows_in(block, design.rows), features = design.features
+    cdef floating* inputs = <floating*>design.data + block * BLOCK_ROWS * features
+    block_logits(scratch, inputs, rows, features, <floating*>parameters.data, count, count)
+    simd.add_dots(out, features + 1, simd.row_major(scratch, BLOCK_ROWS),
+                  simd.packed(inputs, features), count, features, rows, 1)
+
+
+cdef double top_score(
+    Design design, floating* scratch, Buffer parameters, Py_ssize_t count, Py_ssize_t block,
+    double largest,
+) noexcept nogil:
+    cdef Py_ssize_t r, rows = rows_in(block, design.rows), features = design.features
+    block_logits(scratch, <floating*>design.data + block * BLOCK_ROWS * features, rows, features,
+                 <floating*>parameters.data, count, count)
+    for r in range(rows):
+        largest = max(largest, work_row(scratch, count, TOP)[r])
+    return largest

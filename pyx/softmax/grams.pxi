@@ -4,6 +4,8 @@ cdef enum:
     BAND = 6  # Rows of the upper triangle that one product covers.
 
 
+@cython.final
+@cython.internal
 cdef class Grams:
     cdef Py_ssize_t count, size, stride, depth
     cdef Buffer sums, queues, lengths
@@ -11,7 +13,7 @@ cdef class Grams:
     def __cinit__(self, Py_ssize_t count, Py_ssize_t size):
         self.count, self.size = count, size
         self.stride = round_up(size, lanes(<double*>NULL))
-        self.depth = 16 if size < 48 else 48
+        self.depth = 16 if size < 48 else 32
         self.sums = Buffer(count * size * self.stride, 8)
         self.queues = Buffer(count * self.depth * self.stride, 8)
         self.lengths = Buffer(count, sizeof(Py_ssize_t))
@@ -20,8 +22,12 @@ cdef class Grams:
         """Right from the diagonal onwards, after `flush`."""
         return <double*>self.sums.data + (which * self.size + i) * self.stride
 
-    cdef void clear(self) noexcept nogil:
-        memset(self.sums.data, 0, self.count * self.size * self.stride * sizeof(double))
+    cdef void scale(self, double factor) noexcept nogil:
+        cdef Py_ssize_t count = self.count * self.size * self.stride
+        if factor == 0:
+            memset(self.sums.data, 0, count * sizeof(double))
+        else:
+            set_scaled(self.row(0, 0), factor, self.row(0, 0), count)
 
     cdef inline void add(self, Py_ssize_t which, const double* x, double weight) noexcept nogil:
         """`x` has `stride` numbers, and zeros past `size`."""

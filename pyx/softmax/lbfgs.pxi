@@ -7,31 +7,34 @@ cpdef enum Outcome:
     BELOW_FLOOR
 
 cdef enum:
-    MEMORY = 12
+    MEMORY = 12  # The most steps that are remembered.
+    PATIENCE = 30  # Steps lost in rounding, and tries at one step, before giving up.
 
 
 cdef inline double change_in(
     double before, double after, double slope_before, double slope_after, double noise
 ) noexcept nogil:
     """after - before. Where rounding hides it, the slopes at both ends of the step still tell."""
-    if fabs(after - before) <= noise * before:
+    if fabs(after - before) <= noise * before or (after > before and slope_after < 0):
         return (slope_before + slope_after) / 2
     return after - before
 
 
+@cython.final
+@cython.internal
 cdef class History:
     """The last steps s, with the change y in the gradient over each, and M⁻¹y."""
 
-    cdef Py_ssize_t size, count
+    cdef Py_ssize_t size, depth, count
     cdef Buffer vectors
     cdef double[MEMORY] curvatures  # s·y
     cdef double stretch  # Corrects the scale of M⁻¹.
 
-    def __cinit__(self, Py_ssize_t size):
-        self.size, self.vectors, self.stretch = size, Buffer(3 * MEMORY * size, 8), 1
+    def __cinit__(self, Py_ssize_t size, Py_ssize_t depth):
+        self.size, self.depth, self.vectors = size, depth, Buffer(3 * depth * size, 8)
 
     cdef inline double* slot(self, Py_ssize_t index) noexcept nogil:
-        return <double*>self.vectors.data + index % MEMORY * 3 * self.size
+        return <double*>self.vectors.data + index % self.depth * 3 * self.size
 
     cdef void forget(self) noexcept nogil:
         self.count, self.stretch = 0, 1
@@ -47,7 +50,8 @@ cdef class History:
         set_sum(s + 2 * n, solved, -1, old_solved, n)
         cdef double curvature = dot(s, s + n, n), estimate = dot(s + n, s + 2 * n, n)
         if curvature > 0 and estimate > 0:
-            self.curvatures[self.count % MEMORY], self.stretch = curvature, curvature / estimate
+            self.curvatures[self.count % self.depth] = curvature
+            self.stretch = curvature / estimate
             self.count += 1
         else:
             self.forget()
@@ -56,74 +60,130 @@ cdef class History:
         self, double* step, const double* gradient, const double* solved, double* rest
     ) noexcept nogil:
         """The two-loop recursion. Keeping M⁻¹y spares it a solve. `rest` is scratch."""
-        cdef Py_ssize_t i, n = self.size, oldest = max(0, self.count - MEMORY)
+        cdef Py_ssize_t i, n = self.size, oldest = max(0, self.count - self.depth)
         cdef double[MEMORY] shares
         cdef double* s
         set_scaled(rest, -1, gradient, n)
         set_scaled(step, -self.stretch, solved, n)
         for i in reversed(range(oldest, self.count)):
             s = self.slot(i)
-            shares[i % MEMORY] = dot(s, rest, n) / self.curvatures[i % MEMORY]
-            add_scaled(rest, -shares[i % MEMORY], s + n, n)
-            add_scaled(step, -shares[i % MEMORY] * self.stretch, s + 2 * n, n)
+            shares[i - oldest] = dot(s, rest, n) / self.curvatures[i % self.depth]
+            add_scaled(rest, -shares[i - oldest], s + n, n)
+            add_scaled(step, -shares[i - oldest] * self.stretch, s + 2 * n, n)
         for i in range(oldest, self.count):
             s = self.slot(i)
-            add_scaled(
-                step, shares[i % MEMORY] - dot(s + n, step, n) / self.curvatures[i % MEMORY], s, n)
+            shares[i - oldest] -= dot(s + n, step, n) / self.curvatures[i % self.depth]
+            add_scaled(step, shares[i - oldest], s, n)
 
 
-def minimise(
-    Objective objective not None, Preconditioner preconditioner not None, point, double tol,
-    Py_ssize_t max_iter, double floor,
-):
-    """Moves `point` until the next step would gain less than the share `tol` of the objective.
+@cython.final
+cdef class Newton:
+    """Moves `point`, in place, towards the minimum of an objective."""
 
-    Returns the Outcome, the number of steps, and the last step.
-    """
-    cdef Py_ssize_t iteration, attempt, n = objective.classes * objective.columns
-    cdef double* x = objective.checked(point)
-    gradient, new_gradient, solved, old_solved, step_array, trial_array = [
-        zeros(objective.classes, objective.columns) for _ in range(6)]
-    cdef double* step = doubles(step_array)
-    cdef double* trial = doubles(trial_array)
-    cdef History history = History(n)
-    cdef double value = objective.evaluate(x, doubles(gradient)), new_value = 0, slope, new_slope
-    cdef double change, length, spent = INFINITY, refreshed_at = INFINITY, old_slope = -INFINITY
-    slope = 0
-    for iteration in range(max_iter + 1):
-        if value < floor:
-            return BELOW_FLOOR, iteration, step_array
-        if spent >= preconditioner.work and (
-                refreshed_at > 1.02 * value or (history.count > 2 and slope < 0.2 * old_slope)):
-            preconditioner.refresh(objective)
-            preconditioner.solve(gradient, solved)
-            history.forget()
-            spent, refreshed_at = 0, value
+    cdef readonly double value
+    cdef readonly double gap  # The share of `value` that is expected to remain to be gained.
+    cdef readonly Py_ssize_t steps
+    cdef readonly object step  # The next one.
+    cdef Objective objective
+    cdef Preconditioner preconditioner
+    cdef History history
+    cdef object point, trial, gradient, other_gradient, solved, old_solved
+    cdef Py_ssize_t size, refreshed_at
+    cdef bint chosen
+    cdef double refreshed_value, refresh_work, slope, old_slope
+
+    def __cinit__(self, Objective objective not None, point):
+        self.objective, self.point = objective, point
+        self.size = objective.classes * objective.columns
+        self.step, self.trial, self.gradient, self.other_gradient, self.solved, self.old_solved = [
+            zeros(objective.classes, objective.columns) for _ in range(6)]
+        # On wide data, a long memory would outgrow X.
+        cdef Py_ssize_t room = max(1 << 18, objective.design.rows * objective.columns // 4)
+        self.history = History(self.size, min(max(4, room // (3 * self.size)), MEMORY))
+        self.value = objective.evaluate(objective.checked(point), doubles(self.gradient))
+        self.gap = INFINITY
+
+    def run(self, Preconditioner preconditioner not None, double tol, Py_ssize_t max_steps,
+            double floor):
+        """Steps until `gap` is at most `tol`, or `value` is below `floor`. Returns an Outcome."""
+        cdef Py_ssize_t lost = 0
+        if preconditioner is not self.preconditioner:
+            self.preconditioner, self.refreshed_value, self.chosen = preconditioner, INFINITY, False
+        while self.value >= floor:
+            if not self.chosen:
+                self.choose_step()
+                self.chosen = True
+            if 0 <= self.gap <= tol:
+                return CONVERGED
+            if self.steps >= max_steps:
+                return OUT_OF_STEPS
+            lost += self.gap < 1e-4 * self.objective.noise
+            if lost > PATIENCE or not (self.gap > 0 and self.take_step()):
+                return STALLED
+            self.steps, self.chosen = self.steps + 1, False
+        return BELOW_FLOOR
+
+    cdef int choose_step(self) except -1:
+        if self.refresh_if_due():
+            self.preconditioner.solve(self.gradient, self.solved)
+            self.history.forget()
         else:
-            solved, old_solved = old_solved, solved
-            preconditioner.solve(gradient, solved)
-            history.remember(step, doubles(gradient), doubles(new_gradient), doubles(solved),
-                             doubles(old_solved))
-        history.direction(step, doubles(gradient), doubles(solved), trial)
-        old_slope, slope = slope, dot(step, doubles(gradient), n)
-        if -slope <= 2 * tol * value:
-            return CONVERGED, iteration, step_array
-        if iteration == max_iter:
-            break
-        for attempt in range(40):
-            set_sum(trial, x, 1, step, n)
-            new_value = objective.evaluate(trial, doubles(new_gradient))
-            spent += objective.work
-            new_slope = dot(step, doubles(new_gradient), n)
-            change = change_in(value, new_value, slope, new_slope, objective.noise)
-            if change <= 1e-4 * slope:
-                break
-            length = slope / (2 * (slope - change))
+            self.solved, self.old_solved = self.old_solved, self.solved
+            self.preconditioner.solve(self.gradient, self.solved)
+            self.history.remember(
+                doubles(self.step), doubles(self.gradient), doubles(self.other_gradient),
+                doubles(self.solved), doubles(self.old_solved))
+        self.history.direction(
+            doubles(self.step), doubles(self.gradient), doubles(self.solved), doubles(self.trial))
+        self.old_slope = self.slope
+        self.slope = dot(doubles(self.step), doubles(self.gradient), self.size)
+        self.gap = -self.slope / (2 * self.value) if self.slope else 0
+        # The slower the progress, the more gains like the next are still to come.
+        self.gap *= max(1.0, self.steps / 10.0)
+        return 0
+
+    cdef bint refresh_if_due(self) except -1:
+        """Once the passes since the last refresh have cost about as much, if it would help."""
+        cdef Py_ssize_t passes = self.objective.passes - self.refreshed_at
+        cdef double paid = passes * self.objective.work / self.refresh_work, keep
+        if self.refreshed_value == INFINITY:
+            keep = 0
+        elif paid >= 0.5 and self.refreshed_value > 1.05 * self.value:  # The Hessian has moved.
+            keep = 0.15
+        elif paid >= 2 and passes > 3 and self.slope < 0.25 * self.old_slope:  # Progress is slow.
+            keep = 0.3
+            self.preconditioner.draws *= 2
+        else:
+            return False
+        self.preconditioner.refresh(self.objective, keep if self.preconditioner.draws < INFINITY else 0)
+        self.refresh_work = self.preconditioner.work(self.objective.design.rows)
+        self.refreshed_at, self.refreshed_value = self.objective.passes, self.value
+        return True
+
+    cdef bint take_step(self) except -1:
+        """Shortens the step until it lowers the objective. False if nothing does."""
+        cdef double* point = self.objective.checked(self.point)
+        cdef double* step = doubles(self.step)
+        cdef double* trial = doubles(self.trial)
+        cdef double* gradient = doubles(self.other_gradient)
+        cdef double value, change, length
+        cdef int attempt
+        for attempt in range(PATIENCE):
+            set_sum(trial, point, 1, step, self.size)
+            value = self.objective.evaluate(trial, gradient)
+            change = change_in(self.value, value, self.slope, dot(step, gradient, self.size),
+                               self.objective.noise)
+            if change <= 1e-4 * self.slope:
+                memcpy(point, trial, self.size * sizeof(double))
+                self.value = value
+                self.gradient, self.other_gradient = self.other_gradient, self.gradient
+                return True
+            if attempt == 1:  # So long a step means that the sample missed some curvature.
+                self.preconditioner.draws *= 1.5
+            # To the bottom of the parabola. The objective cannot fall by more than all of itself.
+            length = self.slope / (2 * (self.slope - change))
             length = min(length, 0.5) if length > 0.1 else 0.1
-            set_scaled(step, length, step, n)
-            slope *= length
-        else:
-            return STALLED, iteration, step_array
-        memcpy(x, trial, n * sizeof(double))
-        value, gradient, new_gradient = new_value, new_gradient, gradient
-    return OUT_OF_STEPS, max_iter, step_array
+            length = min(length, -4 * self.value / self.slope)
+            set_scaled(step, length, step, self.size)
+            self.slope *= length
+        return False

@@ -86,6 +86,8 @@ def predict(Columns source not None, coef, intercept, Output output, spread):
     return None if prediction.failed else prediction.out
 
 
+@cython.final
+@cython.internal
 cdef class Prediction:
     cdef Columns source
     cdef Output output
@@ -117,16 +119,18 @@ cdef class Prediction:
         cdef Py_ssize_t width = 2 * lanes(<double*>NULL)
         cdef Py_ssize_t columns = self.free if self.output == SCORES else self.classes
         cdef Buffer work = Buffer(block_scratch(self.classes), 8)
-        cdef Buffer block_inputs = Buffer(round_up(rows_in(0, self.source.rows), width) * features, 8)
+        cdef Buffer packed = Buffer(round_up(rows_in(0, self.source.rows), width) * features, 8)
         cdef double* scratch = <double*>work.data
-        cdef double* inputs = <double*>block_inputs.data
+        cdef double* inputs = <double*>packed.data
         cdef void* out = cnp.PyArray_DATA(self.out)
         first, last = share_of(blocks_for(self.source.rows), share, self.shares)
+        cdef simd.FloatMode mode
         with nogil:
+            mode = simd.flush_denormals()
             for block in range(first, last):
                 rows = rows_in(block, self.source.rows)
                 for j in range(features):
-                    self.source.read(inputs + j * width, features * width, j, block * BLOCK_ROWS, rows)
+                    self.source.read(inputs + j * width, features * width, j, block)
                 block_logits(scratch, inputs, rows, features, <double*>self.parameters.data,
                              self.classes, self.free)
                 for c in range(self.free):
@@ -138,6 +142,7 @@ cdef class Prediction:
                     write_rows(self, <float*>out + block * BLOCK_ROWS * columns, scratch, rows)
                 else:
                     write_rows(self, <double*>out + block * BLOCK_ROWS * columns, scratch, rows)
+            simd.set_float_mode(mode)
 
     cdef inline double* values_of(self, double* scratch, Py_ssize_t c) noexcept nogil:
         """A block holds the class without weights last, and the caller expects it first."""

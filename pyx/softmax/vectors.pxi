@@ -1,4 +1,23 @@
-# The arithmetic of the solvers, on float64 vectors of any length.
+# The solvers' float64 arrays, and arithmetic on vectors of any length.
+
+cdef object zeros(Py_ssize_t rows, Py_ssize_t columns):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    return cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef object empty(Py_ssize_t count, int type_number):
+    cdef cnp.npy_intp size = count
+    return cnp.PyArray_EMPTY(1, &size, type_number, 0)
+
+
+cdef inline double* doubles(object array) noexcept:
+    return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+cdef double* writable_matrix(object array, Py_ssize_t rows, Py_ssize_t columns) except NULL:
+    return <double*>data_of(
+        <cnp.ndarray?>array, cnp.NPY_DOUBLE, 2, rows, columns, ANY, ANY, True, True)
+
 
 cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i = 0, n = lanes(a)

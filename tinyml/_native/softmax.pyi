@@ -34,12 +34,12 @@ class Design:
     def __init__(self, source: Columns, weights: Floats | None, spread: _Spread) -> None: ...
     def moments(self, origin: Floats) -> Floats: ...
     def fill(self, centre: Floats, scale: Floats) -> None: ...
+    def largest_score(self, vectors: Floats) -> float: ...
 
 class Objective:
     design: Design
     classes: int
     columns: int
-    rows: int
     passes: int
     intercept: bool
     work: float
@@ -53,29 +53,49 @@ class Objective:
         classes: int,
         penalty: Floats,
         intercept: bool,
-        every: int = 1,
     ) -> None: ...
     def __call__(self, point: Floats) -> tuple[float, Floats]: ...
 
 class Preconditioner:
-    work: float
-    def refresh(self, objective: Objective) -> None: ...
+    draws: float
+    alike: bool
+    def work(self, rows: int) -> float: ...
+    def refresh(self, objective: Objective, keep: float) -> None: ...
     def solve(self, gradient: Floats, out: Floats) -> None: ...
 
 class FullHessian(Preconditioner):
-    terms: float
     def __init__(self, classes: int, columns: int) -> None: ...
 
-def minimise(
+class ClassBlocks(Preconditioner):
+    def __init__(
+        self,
+        classes: int,
+        columns: int,
+        basis: Floats | None = None,
+        basis_penalty: Floats | None = None,
+    ) -> None: ...
+
+class Subspace(Preconditioner):
+    def __init__(self, objective: Objective, basis: Floats, trial: Floats) -> None: ...
+
+class Newton:
+    value: float
+    gap: float
+    steps: int
+    step: Floats
+    def __init__(self, objective: Objective, point: Floats) -> None: ...
+    def run(
+        self, preconditioner: Preconditioner, tol: float, max_steps: int, floor: float
+    ) -> Outcome: ...
+
+def descend(
     objective: Objective,
-    preconditioner: Preconditioner,
     point: Floats,
+    rate: float,
+    strength: float,
     tol: float,
     max_iter: int,
     floor: float,
-) -> tuple[Outcome, int, Floats]: ...
-def descend(
-    objective: Objective, point: Floats, rate: float, tol: float, max_iter: int, floor: float
 ) -> tuple[Outcome, int]: ...
 def predict_row(X: object, coef: object, intercept: object, output: int) -> _Array | None: ...
 def predict(

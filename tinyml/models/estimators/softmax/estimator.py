@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-from math import inf, log
+from math import inf
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tinyml._native import softmax as native
-from tinyml._native.softmax import Outcome, Output, predict_row
+from tinyml._native.softmax import Output, predict_row
 from tinyml.models.estimators.base import Classifier
-from tinyml.models.estimators.exceptions import ConvergenceWarning, warn
 from tinyml.models.estimators.features import feature_names, require_same_names
 from tinyml.models.estimators.softmax import solvers
 from tinyml.models.estimators.softmax.inputs import Features
-from tinyml.models.estimators.softmax.scaling import Scaling
+from tinyml.models.estimators.softmax.problem import Problem
 from tinyml.models.estimators.softmax.shares import spread
-from tinyml.models.estimators.targets import (
-    Labels,
-    as_labels,
-    as_sample_weight,
-    encode_labels,
-    weights_of_classes,
-)
-from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, as_floats, require_finite, whole_number
+from tinyml.models.estimators.targets import Labels
+from tinyml.runtime.arrays import FLOAT64, Floats, as_floats, require_finite, whole_number
 from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
@@ -53,6 +46,7 @@ class SoftmaxRegression(Classifier):
     class_weight : None, "balanced", or a mapping from labels to weights.
     warm_start : Start from the last fit, if that had the same classes and width.
     tol : Stop when the objective is estimated to be within this share of its minimum.
+        None is 1e-8, or less where the data is so small that more steps cost next to nothing.
     max_iter : The most steps. None is 1,000 for "auto" and 100,000 for "gd".
     learning_rate : The first rate of "gd", which halves whenever a step would raise the loss.
 
@@ -78,7 +72,7 @@ class SoftmaxRegression(Classifier):
         fit_intercept: bool = True,
         class_weight: str | Mapping[Any, float] | None = None,
         warm_start: bool = False,
-        tol: float = 1e-9,
+        tol: float | None = None,
         max_iter: int | None = None,
         learning_rate: float = 5.0,
     ) -> None:
@@ -95,78 +89,54 @@ class SoftmaxRegression(Classifier):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to rows `X` and labels `y`. A fit that fails leaves the estimator as it was."""
         max_iter = self._check_parameters()
-        features = Features(X)
-        rows = features.columns.rows
-        if rows == 0:
-            raise ValueError("X has no rows")
-        classes, codes = encode_labels(as_labels(y, rows))
-        weights = as_sample_weight(sample_weight, rows)
-        totals = np.bincount(codes, weights)
-        if weights is not None and not totals.all():
-            kept = totals > 0
-            classes, totals = classes[kept], totals[kept]
-            codes = np.maximum(kept.cumsum() - 1, 0).astype(np.int32)[codes]
-        if len(classes) < 2:
-            raise ValueError(f"y needs at least 2 classes, but has only one class: {classes[0]!r}")
-        scaling = Scaling(
-            features,
-            weights,
-            centred=self.standardize or (self.fit_intercept and self.solver != "gd"),
-            scaled=self.standardize or self.solver != "gd",
+        problem = Problem(
+            Features(X),
+            y,
+            sample_weight,
+            C=float(self.C),
+            standardize=bool(self.standardize),
+            fit_intercept=bool(self.fit_intercept),
+            class_weight=self.class_weight,
+            own_units=self.solver == "gd",
         )
-        if self.class_weight is not None:
-            factors = weights_of_classes(self.class_weight, classes, totals)
-            weights = factors[codes] if weights is None else factors[codes] * weights
-            totals = totals * factors
-        total = float(totals.sum())
-        penalty = np.zeros(len(scaling.scale) + 1)
-        strength = (2 if len(classes) == 2 else 1) / (self.C * total)
-        penalty[:-1] = strength if self.standardize else strength * scaling.scale**2
-        floor = 0.0
-        if strength == 0:
-            floor = log(2) * (1 if weights is None else weights[weights > 0].min()) / total
-        if weights is not None:
-            weights = (weights / weights.max()).astype(
-                FLOAT32 if scaling.design.single else FLOAT64
-            )
-        objective = native.Objective(
-            scaling.design, codes, weights, len(classes), penalty, self.fit_intercept
-        )
-        point = np.zeros((len(classes), len(penalty)))
+        start = self._warm_start(problem)
         if self.solver == "gd":
-            outcome, steps = native.descend(
-                objective, point, self.learning_rate, self.tol, max_iter, floor
-            )
+            point, steps = solvers.descend(problem, start, self.tol, max_iter, self.learning_rate)
         else:
-            if self.fit_intercept:
-                point[:, -1] = np.log(np.maximum(totals / total, 1e-30))
-                point[:, -1] -= point[:, -1].mean()
-            outcome, steps = solvers.minimise(objective, point, self.tol, max_iter, floor)
-        if outcome == Outcome.BELOW_FLOOR:
-            warn("perfect separation: the classes are separable", ConvergenceWarning)
-        elif outcome != Outcome.CONVERGED:
-            warn(f"no convergence in {steps} steps", ConvergenceWarning)
-        self.coef_, self.intercept_ = scaling.to_raw(
-            point[1:] - point[:1] if len(classes) == 2 else point
-        )
-        self.classes_, self.n_iter_ = classes, np.array([steps], np.int32)
-        self.n_features_in_ = features.columns.features
+            point, steps = solvers.minimise(problem, start, self.tol, max_iter)
+        self.coef_, self.intercept_ = problem.to_raw(point)
+        self.classes_, self.n_iter_ = problem.classes, np.array([steps], np.int32)
+        self.n_features_in_ = self.coef_.shape[1]
         vars(self).pop("feature_names_in_", None)
         if (names := feature_names(X)) is not None:
             self.feature_names_in_ = names
         return self
 
+    def _warm_start(self, problem: Problem) -> Floats | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        coef, intercept = self._coefficients()
+        classes = problem.classes
+        if coef.shape != (len(classes) if len(classes) > 2 else 1, len(problem.scale)):
+            return None
+        if not np.array_equal(getattr(self, "classes_", classes), classes):
+            return None
+        require_finite(coef, "coef_")
+        require_finite(intercept, "intercept_")
+        return problem.from_raw(coef, intercept)
+
     def _check_parameters(self) -> int:
         """Returns the most steps to take."""
         for name in ("C", "tol", "learning_rate"):
-            if not isinstance(value := getattr(self, name), (float, Real)):
+            value = getattr(self, name)
+            if not (isinstance(value, (float, Real)) or (name, value) == ("tol", None)):
                 raise TypeError(f"{name} must be a number, got {value!r}")
         for name in ("standardize", "fit_intercept", "warm_start"):
             if getattr(self, name) not in (True, False):
                 raise TypeError(f"{name} must be True or False, got {getattr(self, name)!r}")
         if not self.C > 0:
             raise ValueError(f"C must be above 0, got {self.C}")
-        if not 0 <= self.tol < inf:
+        if self.tol is not None and not 0 <= self.tol < inf:
             raise ValueError(f"tol must be finite and not negative, got {self.tol}")
         if not 0 < self.learning_rate < inf:
             raise ValueError(f"learning_rate must be finite and above 0, got {self.learning_rate}")

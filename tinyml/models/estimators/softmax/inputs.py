@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tinyml._native.softmax import Columns
-from tinyml.runtime.arrays import FLOAT64, Floats, as_floats, require_finite
+from tinyml.runtime.arrays import FLOAT64, Floats, Indices, as_floats, require_finite
 
 Numbers: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
@@ -29,10 +29,16 @@ class Features:
                 "required."
             )
 
-    def row(self, index: int) -> Floats:
+    def every(self, stride: int) -> Columns:
+        """One row in `stride`."""
         if isinstance(self._source, list):
-            return np.array([column[index] for column in self._source], FLOAT64)
-        return np.array(self._source[index], FLOAT64)
+            return Columns([column[::stride] for column in self._source])
+        return Columns(self._source[::stride])
+
+    def take(self, rows: int | Indices) -> Floats:
+        if isinstance(self._source, list):
+            return np.array([column[rows] for column in self._source], FLOAT64).T
+        return np.ascontiguousarray(self._source[rows], FLOAT64)
 
     def require_finite(self) -> None:
         """Kernels only notice NaN and infinity. This finds the place."""

@@ -1,19 +1,139 @@
-"""Chooses how to reach the minimum, and says why if a solver did not."""
+"""Runs a solver from a good start, and says why if it did not reach the minimum."""
 
 from __future__ import annotations
 
+from math import log
+
+import numpy as np
+
 from tinyml._native import softmax as native
+from tinyml._native.softmax import Newton, Outcome, Preconditioner
+from tinyml.models.estimators.exceptions import ConvergenceWarning, warn
+from tinyml.models.estimators.softmax.preconditioners import LastResort, first_choice
+from tinyml.models.estimators.softmax.problem import Problem
 from tinyml.runtime.arrays import Floats
+
+_TOL = 1e-8
+# Passes of fewer multiply-adds cost less than the Python around them: go on to rounding error.
+_TINY_PASS, _TINY_TOL = 3e5, 1e-17
+# A prime, so that labels that repeat in a short cycle all reach the thinned rows.
+_THINNING = 11
+_USUAL_STEPS = 40
+
+_NO_MINIMUM = "so the loss has no minimum and the size of the coefficients is arbitrary"
 
 
 def minimise(
-    objective: native.Objective, point: Floats, tol: float, max_iter: int, floor: float
-) -> tuple[native.Outcome, int]:
-    size = (objective.classes - 1) * objective.columns
-    preconditioner = native.Preconditioner()
-    preconditioner.work = float("inf")
-    if size <= 1000:
-        preconditioner = native.FullHessian(objective.classes, objective.columns)
-        preconditioner.terms = max(20 * size, objective.rows / 20)
-        preconditioner.work = size**3 / 6 + preconditioner.terms * objective.columns**2
-    return native.minimise(objective, preconditioner, point, tol, max_iter, floor)[:2]
+    problem: Problem, start: Floats | None, tol: float | None, max_iter: int
+) -> tuple[Floats, int]:
+    """The minimum by preconditioned L-BFGS, and the number of steps taken on all the rows."""
+    objective = problem.objective
+    point, prior_loss = _prior(problem)
+    preconditioner = first_choice(problem)
+    if start is None and max_iter > 1:
+        start = _fit_thinned(problem, preconditioner, point)
+    if start is not None and (solver := Newton(objective, start)).value < prior_loss:
+        point = start
+    else:
+        solver, preconditioner.alike = Newton(objective, point), True
+
+    target, floor = _TOL if tol is None else tol, _floor(problem)
+    outcome = solver.run(preconditioner, target, min(max_iter, _USUAL_STEPS), floor)
+    if _unfinished(solver, outcome):
+        # A hard problem. Go on until that has cost as much as a few exact steps, then take those.
+        last_resort = LastResort(problem)
+        patience = min(int(3 * last_resort.work / objective.work), max_iter // 2)
+        if outcome == Outcome.OUT_OF_STEPS:
+            outcome = solver.run(preconditioner, target, patience, floor)
+        if _unfinished(solver, outcome) and solver.steps < max_iter:
+            preconditioner = last_resort.make()
+            outcome = solver.run(preconditioner, target, max_iter, floor)
+
+    if outcome == Outcome.BELOW_FLOOR or _unfinished(solver, outcome):
+        _warn_of(problem, outcome, solver.steps)
+    elif problem.strength == 0 and _runs_away(problem, solver, preconditioner):
+        message = f"separation: with no penalty, some rows are separable, {_NO_MINIMUM}"
+        warn(message, ConvergenceWarning)
+    elif tol is None and objective.work < _TINY_PASS and not objective.design.single:
+        solver.run(preconditioner, _TINY_TOL, min(max_iter, solver.steps + 25), floor)
+    return point, solver.steps
+
+
+def descend(
+    problem: Problem, start: Floats | None, tol: float | None, max_iter: int, rate: float
+) -> tuple[Floats, int]:
+    """Batch gradient descent from zero, and the number of its steps."""
+    objective, target = problem.objective, _TOL if tol is None else tol
+    point = np.zeros((objective.classes, objective.columns)) if start is None else start
+    outcome, steps = native.descend(
+        objective, point, rate, problem.strength, target, max_iter, _floor(problem)
+    )
+    if outcome != Outcome.CONVERGED:
+        _warn_of(problem, outcome, steps)
+    return point, steps
+
+
+def _prior(problem: Problem) -> tuple[Floats, float]:
+    """The best point that ignores X, and its loss."""
+    shares = problem.class_shares
+    point = np.zeros((len(shares), problem.objective.columns))
+    if not problem.fit_intercept:
+        return point, log(len(shares))
+    logs = np.log(np.maximum(shares, 1e-30))
+    point[:, -1] = logs - logs.sum() / len(logs)
+    return point, -float(shares @ logs)
+
+
+def _fit_thinned(problem: Problem, preconditioner: Preconditioner, prior: Floats) -> Floats | None:
+    """The first, damped steps need only a rough objective, so they are taken on a few rows."""
+    objective = problem.objective
+    rows = objective.design.rows // _THINNING
+    if rows < 2 * prior.size or objective.work < 2 * _TINY_PASS:
+        return None
+    # Fewer rows overfit sooner, and may be separable where all the rows are not.
+    penalty = np.maximum(3 * objective.penalty, 0.02 / rows)
+    penalty[-1] = 0
+    if (thinned := problem.thinned(_THINNING, penalty)) is None:
+        return None
+    point, draws = prior.copy(), preconditioner.draws
+    preconditioner.alike, preconditioner.draws = True, min(draws, 3 * prior.size)
+    # These rows' own minimum is off by about size / rows, so there is no use in going far below.
+    Newton(thinned, point).run(preconditioner, max(1e-3, prior.size / rows / 20), 20, 0)
+    preconditioner.draws = draws
+    return point
+
+
+def _floor(problem: Problem) -> float:
+    """Without a penalty, a loss so low proves that every row is classified rightly."""
+    return log(2) * problem.lightest_row() / 2 if problem.strength == 0 else 0
+
+
+def _runs_away(problem: Problem, solver: Newton, preconditioner: Preconditioner) -> bool:
+    """Whether the loss, though flat, still falls all the way to infinity in some direction."""
+    objective = problem.objective
+    if objective.design.largest_score(solver.step) > 0.02:  # It moves scores, and gains nothing.
+        return True
+    # Or the solver is already far out, where the curvature is gone but the first slope was not.
+    preconditioner.refresh(objective, 0)
+    _, direction = objective(_prior(problem)[0])
+    preconditioner.solve(direction, direction)
+    return objective.design.largest_score(direction) > 1e6
+
+
+def _unfinished(solver: Newton, outcome: Outcome) -> bool:
+    """Rounding may stop the solver short of a very small `tol`, and that is no failure."""
+    if outcome == Outcome.STALLED:
+        return not abs(solver.gap) < _TOL
+    return outcome == Outcome.OUT_OF_STEPS
+
+
+def _warn_of(problem: Problem, outcome: Outcome, steps: int) -> None:
+    if outcome == Outcome.BELOW_FLOOR:
+        message = f"perfect separation: with no penalty, the classes are separable, {_NO_MINIMUM}"
+    elif outcome == Outcome.STALLED:
+        message = f"did not converge: rounding error stopped all progress after {steps:,} steps"
+    else:
+        message = f"did not converge within the limit of {steps:,} steps (max_iter)"
+        if problem.strength == 0:
+            message += "; with no penalty, separation of the classes would leave no minimum"
+    warn(message, ConvergenceWarning)

@@ -1,0 +1,171 @@
+# The sampled Hessian, factored whole or class by class. Steps sum to zero over the classes.
+
+cdef double gram_work(double terms, Py_ssize_t columns) noexcept:
+    return terms * (0.6 * columns * columns + 30.0 * columns + 200)
+
+
+cdef double factor_work(Py_ssize_t size) noexcept:
+    return (size / 5.0 + 25) * size * size
+
+
+cdef void centre_classes(double* step, Py_ssize_t classes, Py_ssize_t n, double* mean) noexcept:
+    cdef Py_ssize_t c
+    memset(mean, 0, n * sizeof(double))
+    for c in range(classes):
+        add_scaled(mean, 1.0 / classes, step + c * n, n)
+    for c in range(classes):
+        add_scaled(step + c * n, -1, mean, n)
+
+
+cdef class FullHessian(Sampled):
+    """A sum for each pair of classes, in one matrix in which the last class is held still."""
+
+    cdef Cholesky matrix
+    cdef Buffer memory, vector
+
+    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns):
+        cdef Py_ssize_t size = (classes - 1) * self.columns
+        cdef Py_ssize_t stride = row_stride_for(round_up(size, lanes(<double*>NULL)), 8)
+        self.terms_per_row = 4
+        self.grams = Grams(classes * (classes - 1) // 2, self.columns)
+        self.memory, self.vector = Buffer(size * stride, 8), Buffer(stride, 8)
+        self.matrix = cholesky_at(<double*>self.memory.data, size, stride)
+
+    cpdef double work(self, Py_ssize_t rows) except -1:
+        cdef double terms = min(self.draws * min(self.grams.count, 3), <double>rows * self.grams.count)
+        return gram_work(terms, self.columns) + factor_work(self.matrix.size)
+
+    cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
+        cdef Py_ssize_t a, b
+        cdef double term, earlier = p[0], chance = weight / least
+        for b in range(1, self.classes):
+            term = chance * p[b] * earlier
+            earlier += p[b]
+            if self.owed + term < 1:  # No pair of b with an earlier class is drawn.
+                self.owed += term
+                continue
+            for a in range(b):
+                term = self.drawn(weight * p[a] * p[b], least)
+                if term:
+                    self.grams.add(b * (b - 1) // 2 + a, x, term)
+
+    cpdef refresh(self, Objective objective, double keep):
+        cdef Py_ssize_t a, b
+        self.grams.scale(keep)
+        self.sample(objective, self.draws, 1 - keep)
+        memset(self.memory.data, 0, self.matrix.size * self.matrix.stride * sizeof(double))
+        for b in range(1, self.classes):
+            for a in range(b):
+                self.add_pair(a, b, self.penalty_of(objective))
+        self.matrix.factor(objective.ridge)
+
+    cdef void add_pair(self, Py_ssize_t a, Py_ssize_t b, const double* penalty) noexcept:
+        cdef Py_ssize_t i, j, n = self.columns
+        cdef double* terms = <double*>self.vector.data
+        for i in range(n):
+            memcpy(terms + i, self.grams.row(b * (b - 1) // 2 + a, i) + i, (n - i) * sizeof(double))
+            # On weights that sum to zero, the penalty too is a sum over pairs.
+            terms[i] += penalty[i] / self.classes
+            add_scaled(self.matrix.row(a * n + i) + a * n + i, 1, terms + i, n - i)
+            if b < self.classes - 1:
+                add_scaled(self.matrix.row(b * n + i) + b * n + i, 1, terms + i, n - i)
+                for j in range(i, n):
+                    self.matrix.row(a * n + i)[b * n + j] = -terms[j]
+                    self.matrix.row(a * n + j)[b * n + i] = -terms[j]
+
+    cpdef solve(self, gradient, out):
+        cdef double* x = <double*>self.vector.data
+        cdef double* step = self.checked(out)
+        memcpy(x, self.checked(gradient), self.matrix.size * sizeof(double))
+        self.matrix.solve(x)
+        memcpy(step, x, self.matrix.size * sizeof(double))
+        memset(step + self.matrix.size, 0, self.columns * sizeof(double))
+        centre_classes(step, self.classes, self.columns, x)
+
+
+cdef class ClassBlocks(Sampled):
+    """Each class's own block of the Hessian, for when the whole costs too much to factor."""
+
+    cdef object diagonals  # The blocks' diagonals, from every term of the rows that were drawn.
+    cdef double* diagonal_data
+    cdef list blocks
+    cdef Buffer vector
+
+    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
+        self.terms_per_row = 2
+        self.grams = Grams(classes, self.columns)
+        self.blocks = [cholesky_at(self.grams.row(c, 0), self.columns, self.grams.stride)
+                       for c in range(classes)]
+        self.vector = Buffer(self.grams.stride, 8)
+        self.diagonals = zeros(classes, self.grams.stride)
+        self.diagonal_data = doubles(self.diagonals)
+
+    cdef double last_diagonal(self, Py_ssize_t c) noexcept:
+        return self.diagonal_data[c * self.grams.stride + self.columns - 1]
+
+    cpdef double work(self, Py_ssize_t rows) except -1:
+        cdef double terms = min(self.draws * min(self.classes, 3), <double>rows * self.classes)
+        return gram_work(terms, self.columns) + self.classes * (
+            factor_work(self.columns) + 2 * min(self.draws, rows) * self.columns)
+
+    cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
+        cdef Py_ssize_t c, v, n = lanes(x), stride = self.grams.stride
+        cdef double term
+        cdef double* sums
+        cdef Vec[double] part
+        for c in range(self.classes):
+            term = weight * p[c] * (1 - p[c])
+            if term > 1e-3 * least:
+                sums = self.diagonal_data + c * stride
+                for v in range(stride // n):
+                    part = load(x + v * n)
+                    store(sums + v * n, part * part * term + load(sums + v * n))
+                term = self.drawn(term, least)
+                if term:
+                    self.grams.add(c, x, term)
+
+    cpdef refresh(self, Objective objective, double keep):
+        cdef Py_ssize_t c, i, stride = self.grams.stride
+        cdef double draws = self.draws
+        cdef double* diagonal
+        self.grams.scale(0)
+        memset(self.diagonal_data, 0, self.classes * stride * sizeof(double))
+        if self.alike:  # The blocks are multiples of one matrix, so all can share their terms.
+            self.sample(objective, min(draws, draws * 4 / self.classes), 1)
+            self.pool(1, 0)
+        else:  # The smaller the sample, the more each block leans on the others.
+            self.sample(objective, draws, 1)
+            self.pool(min(0.1 * self.classes * self.columns / draws, 0.1), 2)
+        self.alike = False
+        for c in range(self.classes):
+            for i in range(self.columns):
+                # A rare feature may have had no term drawn for this class.
+                diagonal = self.grams.row(c, i) + i
+                diagonal[0] = max(diagonal[0], 0.6 * self.diagonal_data[c * stride + i])
+                diagonal[0] += self.penalty_of(objective)[i]
+            (<Cholesky>self.blocks[c]).factor(objective.ridge)
+
+    cdef int pool(self, double share, double even) except -1:
+        """Trades a share of each block for their sum: by the block's size, plus `even` parts."""
+        cdef Py_ssize_t c, size = self.columns * self.grams.stride
+        cdef Buffer pooled = Buffer(size, 8)
+        sizes = self.diagonals.sum(1)
+        parts = sizes / (sizes.sum() + 1e-300) + even / self.classes
+        for c in range(self.classes):
+            add_scaled(<double*>pooled.data, 1, self.grams.row(c, 0), size)
+        self.grams.scale(1 - share)
+        for c in range(self.classes):
+            add_scaled(self.grams.row(c, 0), share * doubles(parts)[c], <double*>pooled.data, size)
+        return 0
+
+    cpdef solve(self, gradient, out):
+        cdef Py_ssize_t c, n = self.columns
+        cdef double* x = <double*>self.vector.data
+        cdef double* step = self.checked(out)
+        cdef const double* given = self.checked(gradient)
+        for c in range(self.classes):
+            memcpy(x, given + c * n, n * sizeof(double))
+            (<Cholesky>self.blocks[c]).solve(x)
+            # Each block moves its class as if the others stood still, which overshoots.
+            set_scaled(step + c * n, 1 - 1.0 / self.classes, x, n)
+        centre_classes(step, self.classes, n, x)
