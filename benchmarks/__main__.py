@@ -13,6 +13,7 @@ SUITES = [
     "forward",
     "imported",
     "shapes",
+    "softmax",
     "streaming",
     "training",
     "tables",

@@ -155,7 +155,9 @@ cdef class Newton:
             self.preconditioner.draws *= 2
         else:
             return False
-        self.preconditioner.refresh(self.objective, keep if self.preconditioner.draws < INFINITY else 0)
+        if self.preconditioner.draws == INFINITY:  # An exact Hessian needs no smoothing.
+            keep = 0
+        self.preconditioner.refresh(self.objective, keep)
         self.refresh_work = self.preconditioner.work(self.objective.design.rows)
         self.refreshed_at, self.refreshed_value = self.objective.passes, self.value
         return True

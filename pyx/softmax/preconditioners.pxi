@@ -32,7 +32,7 @@ cdef class FullHessian(Sampled):
         self.matrix = cholesky_at(<double*>self.memory.data, size, stride)
 
     cpdef double work(self, Py_ssize_t rows) except -1:
-        cdef double terms = min(self.draws * min(self.grams.count, 3), <double>rows * self.grams.count)
+        cdef double pairs = self.grams.count, terms = min(self.draws * min(pairs, 3), rows * pairs)
         return gram_work(terms, self.columns) + factor_work(self.matrix.size)
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
