@@ -10,7 +10,7 @@ from tinyml.cli.forecast_text import backtest_lines, backtest_values
 from tinyml.cli.table_options import print_csv, print_report, table_options
 from tinyml.workflows.forecasting.forecaster import Forecaster
 from tinyml.workflows.forecasting.frames import recent_target
-from tinyml.workflows.forecasting.survey import TooLittleData
+from tinyml.workflows.forecasting.timing import TooLittleData
 from tinyml.workflows.tables.log import read_log
 from tinyml.workflows.tables.progress import progress_bar
 from tinyml.workflows.tables.report import report_of

@@ -36,6 +36,8 @@ def _encode(value: Any, place: str, arrays: Arrays) -> Any:
             return {"$float": repr(value)}
         case None | int() | float() | str():
             return value
+        case Savable():
+            return {"$model": {"kind": value._kind, "fields": inner(value._to_fields())}}
         case list():
             return [inner(item, number) for number, item in enumerate(value)]
         case tuple():
@@ -44,8 +46,6 @@ def _encode(value: Any, place: str, arrays: Arrays) -> Any:
             return {key: inner(item, key) for key, item in value.items()}
         case Mapping():
             return {"$pairs": [[inner(key), inner(item, key)] for key, item in value.items()]}
-        case Savable():
-            return {"$model": {"kind": value._kind, "fields": inner(value._to_fields())}}
         case np.ndarray() if value.dtype.kind in PLAIN_KINDS:
             arrays[name := str(len(arrays))] = value
             return {"$array": name}

@@ -9,7 +9,8 @@ Readings pass through these modules in order:
     linear, networks   the models, which predict the change from the last value
     blend              their weights, their recent record and the interval
 
-`survey` chooses the step, the inputs and the look-back from a log, and `ensemble` trains on rolling
-folds. `forecaster` is the public class, `backtest` scores it and `fleet` fits one for each room.
-`clock` holds durations and zones. Only `frames` and `backtest` need pandas.
+`survey` prepares a log for training, with `timing` for the step and the look-back and `selection`
+for the inputs. `ensemble` trains on rolling folds, and `fitted` holds the result and forecasts.
+`forecaster` is the public class, `backtest` scores it and `fleet` fits one for each room. `clock`
+holds durations and zones. Only `frames` and `backtest` need pandas.
 """

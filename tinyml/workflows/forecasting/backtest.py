@@ -10,7 +10,7 @@ from tinyml.workflows.forecasting.clock import DAY, spell_duration
 from tinyml.workflows.forecasting.fitted import Fitted
 from tinyml.workflows.forecasting.frames import as_log
 from tinyml.workflows.forecasting.grid import Rows
-from tinyml.workflows.forecasting.survey import TooLittleData
+from tinyml.workflows.forecasting.timing import TooLittleData
 from tinyml.workflows.forecasting.windows import Windows
 
 with needs("tables"):

@@ -60,17 +60,20 @@ class Blend:
 
     def apply(self, windows: Windows, opinions: Opinions) -> tuple[Floats, Floats]:
         """The changes from each origin, and half their intervals. Earlier ones are the record."""
-        origins, mixed = opinions.origins, np.tensordot(self.weights, opinions.changes, 1)
-        truth = windows.changes(origins)
-        errors = np.stack([np.abs(trust * mixed - truth).mean(axis=1) for trust in _TRUSTS], 1)
-        # Half a forecast of the usual error keeps a short record from saying too much.
-        totals, counts = np.full(errors.shape, self.usual[0] / 2), np.full(len(origins), 0.5)
-        for lag in record_lags(windows.reach):
-            earlier = np.searchsorted(origins, origins - lag)
-            found = origins[earlier] == origins - lag
-            found &= origins - lag >= windows.rows.starts[origins]
-            totals += errors[earlier] * found[:, None]
-            counts += found
+        origins, mixed = opinions.origins, np.einsum("m,mnl->nl", self.weights, opinions.changes)
+        errors, totals = np.empty((2, len(origins), len(_TRUSTS)))
+        counts = np.empty(len(origins))
+        for part in windows.chunks(np.arange(len(origins))):
+            truth = windows.changes(origins[part])[:, None]
+            errors[part] = np.abs(_TRUSTS[:, None] * mixed[part, None] - truth).mean(axis=2)
+            wanted = origins[part, None] - record_lags(windows.reach)
+            earlier = np.searchsorted(origins, wanted)
+            found = (origins[earlier] == wanted) & (
+                wanted >= windows.rows.starts[origins[part], None]
+            )
+            # Half a forecast of the usual error keeps a short record from saying too much.
+            totals[part] = np.einsum("nrt,nr->nt", errors[earlier], found) + self.usual[0] / 2
+            counts[part] = found.sum(axis=1) + 0.5
         costs = totals / totals[:, -1:] + _TRUST_PENALTY * (1 - _TRUSTS) ** 2
         changes = mixed * _TRUSTS[costs.argmin(axis=1), None]
         signs = np.column_stack([totals[:, -1] / counts, np.abs(changes).mean(axis=1)])

@@ -12,7 +12,7 @@ from tinyml.runtime.model_file.fields import Fields
 from tinyml.runtime.threads import get_num_threads, run_parts
 from tinyml.workflows.forecasting.blend import Blend, Opinions
 from tinyml.workflows.forecasting.linear import Linear
-from tinyml.workflows.forecasting.networks import RECIPES, Network
+from tinyml.workflows.forecasting.networks import RECIPES, Network, Sequences
 from tinyml.workflows.forecasting.windows import Windows
 
 # Each fold trains up to one of these shares of the origins, and is scored up to the next.
@@ -37,8 +37,11 @@ class Members(NamedTuple):
 
     def _changes(self, windows: Windows, origins: Indices) -> Floats:
         linear = self.linear.predict(windows, origins)
-        each = [network.predict(windows, origins, linear) for network in self.networks]
-        return np.array([linear, np.mean(each, axis=0)] if each else [linear])
+        if not self.networks:
+            return linear[None]
+        sequences = Sequences.of(windows, origins, self.networks[0].model.layer.dtype)
+        total = sum(network.predict(sequences, linear) for network in self.networks)
+        return np.array([linear, total / len(self.networks)])
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from tinyml.runtime.arrays import float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields
 from tinyml.workflows.forecasting.clock import duration, spell_duration
 from tinyml.workflows.forecasting.ensemble import Training
-from tinyml.workflows.forecasting.fitted import Fitted, Forecast, HistoryError
+from tinyml.workflows.forecasting.fitted import Fitted, HistoryError
 from tinyml.workflows.forecasting.stream import ForecastStream
-from tinyml.workflows.forecasting.survey import TooLittleData, Wishes, survey
+from tinyml.workflows.forecasting.survey import Wishes, survey
+from tinyml.workflows.forecasting.timing import TooLittleData
 from tinyml.workflows.tables.report import ReadingWarning, Report
 
 if TYPE_CHECKING:
@@ -92,25 +93,24 @@ class Forecaster(Estimator):
         `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
         step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
         """
-        from tinyml.workflows.forecasting.frames import as_frame, forecast_frame, times_of
+        from tinyml.workflows.forecasting.frames import as_frame, as_log, forecast_frame
 
         self._require_fitted()
-        fitted, frame = self._fitted, as_frame(history, "the history")
+        fitted, grid, frame = self._fitted, self._fitted.grid, as_frame(history, "the history")
+
+        def from_row(first: int) -> pd.DataFrame:
+            readings = fitted.readings(as_log(frame, first), "the history")
+            cells, origin = grid.average(readings), grid.last_whole_tick(readings)
+            return forecast_frame(fitted.forecast(cells, origin, future), grid.clock)
+
         # Only the end matters, with one earlier row for the states that were held then.
-        times = times_of(frame)
-        first = np.searchsorted(times, times[-1] - (fitted.memory + 2) * fitted.grid.step) - 1
-        if first > 0:
+        end = frame.index[-1]
+        since = (end - (fitted.memory + 2) * self.step_).as_unit(end.unit)
+        if (first := int(frame.index.searchsorted(since)) - 1) > 0:
             # If it is stale, the whole history is needed to say since when.
             with suppress(HistoryError):
-                return forecast_frame(self._forecast(frame.iloc[first:], future), fitted.grid.clock)
-        return forecast_frame(self._forecast(frame, future), fitted.grid.clock)
-
-    def _forecast(self, history: pd.DataFrame, future: Any) -> Forecast:
-        from tinyml.workflows.forecasting.frames import as_log
-
-        fitted, grid = self._fitted, self._fitted.grid
-        readings = fitted.readings(as_log(history), "the history")
-        return fitted.forecast(grid.average(readings), grid.last_whole_tick(readings), future)
+                return from_row(first)
+        return from_row(0)
 
     def backtest(
         self, log: Any, *, start: Any = None, progress: Advance = _unwatched

@@ -14,6 +14,8 @@ from tinyml.workflows.tables.report import listed
 with needs("tables"):
     import pandas as pd
 
+_COLUMNS = pd.Index(Forecast._fields[1:])
+
 
 def as_frame(table: Any, what: str) -> pd.DataFrame:
     """A DataFrame on rising, distinct times, from a DataFrame, a Series or a log's path."""
@@ -42,17 +44,19 @@ def as_frame(table: Any, what: str) -> pd.DataFrame:
 
 
 def times_of(frame: pd.DataFrame) -> Integers:
-    return np.asarray(frame.index.values, "datetime64[us]").view(np.int64)
+    return frame.index.to_numpy("datetime64[us]").view(np.int64)
 
 
-def as_log(frame: pd.DataFrame) -> Log:
-    """The arrays of a frame from `as_frame`."""
-    columns = {
-        str(name): column.to_numpy(np.float64) if column.dtype.kind in "biuf" else column
-        for name, column in frame.items()
-    }
-    clock = Clock.of(pd.DatetimeIndex(frame.index).tz)
-    return Log(clock, times_of(frame), columns, frame.attrs.get("held"))
+def as_log(frame: pd.DataFrame, first: int = 0) -> Log:
+    """The arrays of a frame from `as_frame`, from the row `first` on."""
+    # Without `attrs`, which pandas would copy for each column.
+    rows, names = pd.DataFrame(frame, copy=False).iloc[first:], map(str, frame.columns.tolist())
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes.tolist()):
+        columns: Any = rows.to_numpy(np.float64, na_value=np.nan).T
+    else:
+        columns = [column for _, column in rows.items()]
+    clock, held = Clock.of(getattr(frame.index, "tz", None)), frame.attrs.get("held")
+    return Log(clock, times_of(rows), dict(zip(names, columns, strict=True)), held)
 
 
 def time_index(times: Any, clock: Clock) -> pd.DatetimeIndex:
@@ -62,7 +66,7 @@ def time_index(times: Any, clock: Clock) -> pd.DatetimeIndex:
 
 def forecast_frame(forecast: Forecast, clock: Clock) -> pd.DataFrame:
     values = np.column_stack(forecast[1:])
-    return pd.DataFrame(values, time_index(forecast.time, clock), list(forecast._fields[1:]))
+    return pd.DataFrame(values, time_index(forecast.time, clock), _COLUMNS.copy(), copy=False)
 
 
 def recent_target(fitted: Fitted, log: pd.DataFrame) -> "pd.Series[float]":

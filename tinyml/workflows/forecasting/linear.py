@@ -14,7 +14,7 @@ from tinyml.runtime.model_file.fields import Fields
 from tinyml.workflows.forecasting.calendar import weekday, weekend
 from tinyml.workflows.forecasting.windows import Windows, evenly, gained_scaling
 
-_PENALTY = 90.0
+_PENALTY = 60.0
 _REFITS = 3
 _MOST_ORIGINS = 20_000
 
@@ -32,7 +32,8 @@ def _features(windows: Windows, origins: Indices) -> tuple[Floats, Floats]:
     rises = earlier[:, 2:] - earlier[:, :2]
     free = np.where(planned, 1.0, 0.3)
     parts: list[tuple[Any, Any]] = [
-        (np.diff(target, axis=1), 1.0),
+        (np.diff(target[:, :-3], axis=1), 1.0),
+        (np.diff(target[:, -4:], axis=1), 2.5),
         (np.diff(inputs, axis=1), free[1:]),
         (now, np.where(planned, 1.0, np.where(np.arange(len(planned)), 0.1, 0.3))),
         (waves, 1.0),

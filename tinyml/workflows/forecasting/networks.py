@@ -52,14 +52,7 @@ def _liveliness(windows: Windows, origins: Indices) -> Floats:
     return np.asarray(np.abs(np.diff(means, axis=1)).mean(axis=1))
 
 
-def _sizes(windows: Windows, origins: Indices, usual_liveliness: float) -> Floats:
-    """(origins, 1): the unit in which a network measures the target."""
-    if not usual_liveliness:
-        return np.ones((len(origins), 1))
-    return 0.2 + 0.8 * _liveliness(windows, origins) / usual_liveliness
-
-
-def _sequences(windows: Windows, origins: Indices, sizes: Floats, dtype: FloatType) -> Floats:
+def _sequences(windows: Windows, origins: Indices, dtype: FloatType) -> Floats:
     """(origins, steps, features): distances from now, slopes, levels, the calendar and the lead."""
     lags, edges = windows.lags(6, 9), windows.plan_edges
     past = windows.past(origins, lags)
@@ -67,7 +60,6 @@ def _sequences(windows: Windows, origins: Indices, sizes: Floats, dtype: FloatTy
     ahead[..., windows.planned] = windows.plan(origins)
     levels = np.concatenate([past, ahead], axis=1)
     distances = levels - past[:, -1:]
-    distances[..., 0] /= sizes
     widths = np.concatenate([np.diff(lags)[::-1], np.diff(edges)])
     slopes = np.diff(distances, axis=1, prepend=distances[:, :1]) / np.sqrt(widths)[:, None]
     offsets = np.concatenate([-lags[-2::-1], edges[1:]])
@@ -75,6 +67,29 @@ def _sequences(windows: Windows, origins: Indices, sizes: Floats, dtype: FloatTy
     lead = np.broadcast_to(np.maximum(offsets, 0)[:, None], (*rows.shape, 1))
     parts = distances, slopes, levels, windows.waves[rows, :8], weekend(windows.local[rows]), lead
     return np.concatenate(parts, axis=2, dtype=dtype)
+
+
+class Sequences(NamedTuple):
+    """What all the networks see from some origins."""
+
+    x: Floats
+    liveliness: Floats
+    channels: int
+    read_at: Indices  # The step whose state gives each lead, counted from the end.
+
+    @classmethod
+    def of(cls, windows: Windows, origins: Indices, dtype: FloatType) -> Self:
+        x, liveliness = _sequences(windows, origins, dtype), _liveliness(windows, origins)
+        return cls(x, liveliness, len(windows.planned), windows.plan_seen - len(windows.plan_edges))
+
+    def relative_to(self, usual_liveliness: float) -> tuple[Floats, Floats]:
+        """`x` with the target's distances and slopes in a unit for each origin, and those units."""
+        if not usual_liveliness:
+            return self.x, np.ones((len(self.x), 1))
+        x, sizes = self.x.copy(), 0.2 + 0.8 * self.liveliness / usual_liveliness
+        x[..., 0] /= sizes
+        x[..., self.channels] /= sizes
+        return x, sizes
 
 
 def _gains(windows: Windows, recipe: Recipe) -> Floats:
@@ -87,7 +102,7 @@ def _gains(windows: Windows, recipe: Recipe) -> Floats:
 @dataclass(frozen=True)
 class Network:
     model: SequenceModel
-    size: float  # The unit of its outputs.
+    size: Floats  # The unit of each lead's output.
     usual_liveliness: float  # 0 unless the recipe is relative.
     corrects: bool
 
@@ -106,19 +121,17 @@ class Network:
             return np.sort(rng.choice(origins, min(len(origins), _POOL), replace=False))
 
         def examples(chosen: Indices) -> tuple[Floats, Floats]:
-            x = [
-                _sequences(windows, chunk, _sizes(windows, chunk, liveliness), dtype)
-                for chunk in windows.chunks(chosen)
-            ]
-            y = windows.changes(chosen) - (
-                linear.predict(windows, chosen) if recipe.corrects else 0
-            )
-            return np.concatenate(x), y / _sizes(windows, chosen, liveliness)
+            seen = [Sequences.of(windows, chunk, dtype) for chunk in windows.chunks(chosen)]
+            x, sizes = zip(*(each.relative_to(liveliness) for each in seen), strict=True)
+            y = windows.changes(chosen)
+            if recipe.corrects:
+                y -= linear.predict(windows, chosen)
+            return np.concatenate(x), y / np.concatenate(sizes)
 
         first = draw()
         liveliness = float(_liveliness(windows, first).mean()) if recipe.relative else 0.0
         x, y = examples(first)
-        size = 1.5 * float(np.abs(y).mean()) or 1.0
+        size = 1.5 * np.abs(y).mean(axis=0) + 1e-9
         pool, steps, width = x.shape
         scaling = gained_scaling(x.reshape(-1, width), _gains(windows, recipe))
         layer = LSTM(width, hidden_size, batch_first=True, dtype=dtype, random_state=rng)
@@ -151,13 +164,12 @@ class Network:
         model = SequenceModel(done.layer, done.weight, done.bias, done.scaling)
         return cls(model, size, liveliness, recipe.corrects)
 
-    def predict(self, windows: Windows, origins: Indices, linear: Floats) -> Floats:
-        """The changes from one chunk of origins, given the linear model's."""
-        model, sizes = self.model, _sizes(windows, origins, self.usual_liveliness)
-        x = _sequences(windows, origins, sizes, model.layer.dtype)
-        states, _ = model.layer((x - model.scaling[0]) * model.scaling[1])
-        steps = windows.plan_seen - len(windows.plan_edges)
-        outputs = np.einsum("nlh,lh->nl", states[:, steps], model.weight) + model.bias
+    def predict(self, sequences: Sequences, linear: Floats) -> Floats:
+        """The changes, given the linear model's."""
+        model, (x, sizes) = self.model, sequences.relative_to(self.usual_liveliness)
+        offset, factor = model.scaling.astype(x.dtype)
+        states, _ = model.layer((x - offset) * factor)
+        outputs = np.einsum("nlh,lh->nl", states[:, sequences.read_at], model.weight) + model.bias
         return np.asarray(outputs * self.size * sizes + self.corrects * linear)
 
     def to_fields(self) -> dict[str, Any]:
@@ -166,5 +178,6 @@ class Network:
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
-        numbers = fields.take("size", float), fields.take("usual_liveliness", float)
-        return cls(SequenceModel.from_fields(fields), *numbers, fields.take("corrects", bool))
+        model = SequenceModel.from_fields(fields)
+        numbers = fields.floats("size", model.outputs), fields.take("usual_liveliness", float)
+        return cls(model, *numbers, fields.take("corrects", bool))
