@@ -7,10 +7,7 @@ script lists those that raise anything but ValueError, TypeError or MemoryError.
 import contextlib
 import copy
 import inspect
-import io
-import os
 import sys
-import tempfile
 import warnings
 
 import numpy as np
@@ -145,7 +142,12 @@ def trials(subject, methods):
                 arguments = {"target": copy.deepcopy(subject), "attribute": name, "value": wrong}
                 yield f"{title}.{name} = (", wrong, name in settings, (use, arguments)
     never_set_up = type(subject).__new__(type(subject))
-    yield f"{title}.__new__(", None, False, (use, {"target": never_set_up, "attribute": "", "value": 0})
+    yield (
+        f"{title}.__new__(",
+        None,
+        False,
+        (use, {"target": never_set_up, "attribute": "", "value": 0}),
+    )
 
 
 def main():
@@ -162,7 +164,9 @@ def main():
                 pass
             except Exception as error:
                 if matters and not isinstance(wrong, FalseShape | FalseClass):
-                    unclear[description, type(error)] = f"{description}{wrong!r:.50}): {error!r:.150}"
+                    unclear[description, type(error)] = (
+                        f"{description}{wrong!r:.50}): {error!r:.150}"
+                    )
     print(*unclear.values(), f"{calls:,} calls, {len(unclear)} unclear errors", sep="\n")
     return bool(unclear)
 

@@ -59,7 +59,9 @@ def main():
             answers += judge(target, data) is None
         except (Exception, TooSlow) as error:
             frames = traceback.extract_tb(error.__traceback__)
-            at = next((f for f in reversed(frames) if "tinyml" in Path(f.filename).parts), frames[-1])
+            at = next(
+                (f for f in reversed(frames) if "tinyml" in Path(f.filename).parts), frames[-1]
+            )
             name = f"{type(error).__name__}-{Path(at.filename).stem}-{at.lineno}"
             if len(data) < faults.get(name, sys.maxsize):
                 faults[name] = len(data)

@@ -11,7 +11,7 @@ from tools.fuzz.verdict import ROOT
 
 RAW_SHARE, MOST_BYTES = 0.3, 4096
 WORDS = b"""0 1 2 3 -1 -0 7 1000 1e9 1e18 1e150 -1e150 1e300 -1e308 1.7e308 1e-160 1e-308 5e-324 .5
-    1e15 1000000000000001 9007199254740993 1,5 1e nan 0.00005 709.9 -745.2""".split()  # noqa: SIM905
+    1e15 1000000000000001 9007199254740993 1,5 1e nan 0.00005 709.9 -745.2""".split()
 
 
 def seeds():

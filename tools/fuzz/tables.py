@@ -74,7 +74,9 @@ def mutate_workbook(data, rng):
             for name in old.namelist():
                 part = old.read(name)
                 if name == chosen:
-                    start, end = rng.choice([*re.finditer(rb'(?<=[>"])[\w.]+(?=[<"])', part)]).span()
+                    start, end = rng.choice(
+                        [*re.finditer(rb'(?<=[>"])[\w.]+(?=[<"])', part)]
+                    ).span()
                     word = rng.choice([*CELLS, "XFD1048576", "A1", "s", "b", "e", "d"])
                     part = part[:start] + word.encode() + part[end:]
                 new.writestr(name, part)
