@@ -36,7 +36,6 @@ def test_the_networks_learn_what_no_linear_model_can():
     log = pd.DataFrame({"y": target.cumsum(), "a": push[:, 0], "b": push[:, 1]}, times)
     model = tinyml.Forecaster("y", "2h").fit(log[:2500])
     means = model.backtest(log).mean()
-    print(means)
     assert means["model"] < 0.8 * means["without_lstm"]
 
 

@@ -105,10 +105,7 @@ def test_a_bad_option_is_refused_by_name(cli, option, value):
     assert option.split("_")[0] in stderr
 
 
-@pytest.mark.parametrize(
-    "solver",
-    [pytest.param("auto", marks=pytest.mark.xfail(reason="the sampled Hessian stalls here")), "gd"],
-)
+@pytest.mark.parametrize("solver", ["auto", "gd"])
 def test_classes_with_the_same_rows_tie(cli, solver):
     text = "1 3 2 2 2 2  0 1 5 7 7 5  6 9"
     assert cli("softmax", "--solver", solver, stdin=text) == (0, "1\n1\n", "")

@@ -25,6 +25,7 @@ from tinyml.runtime.threads import run_parts, threads_for
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
+ACTIVATIONS = native.ACTIVATIONS
 # The activations that take a parameter, and PyTorch's value for it.
 ALPHAS = {"leaky_relu": 0.01, "elu": 1.0, "hard_sigmoid": 1 / 6}
 
@@ -35,8 +36,8 @@ class Stepwise(Savable):
     _product: ClassVar[bool]
 
     def _set_up(self, table: Floats, activation: str, alpha: float | None) -> None:
-        if activation not in native.ACTIVATIONS:
-            known = ", ".join(native.ACTIVATIONS)
+        if activation not in ACTIVATIONS:
+            known = ", ".join(ACTIVATIONS)
             raise ValueError(f"there is no activation {activation!r}; there are {known}")
         if alpha is not None and activation not in ALPHAS:
             raise ValueError(f"{activation} takes no alpha; only {', '.join(ALPHAS)} do")

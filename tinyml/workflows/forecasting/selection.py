@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinyml.runtime.arrays import Floats
-from tinyml.workflows.forecasting.clock import (
-    DAY,
-)
+from tinyml.workflows.forecasting.clock import DAY
 from tinyml.workflows.forecasting.grid import Grid, Rows
 from tinyml.workflows.forecasting.linear import Linear
 from tinyml.workflows.forecasting.timing import choose_reach

@@ -9,13 +9,7 @@ import numpy as np
 
 from tinyml.workflows.classification.inputs import Column, as_column, reason_to_leave_out
 from tinyml.workflows.classification.labels import Labelled
-from tinyml.workflows.forecasting.clock import (
-    DAY,
-    HOUR,
-    Clock,
-    Integers,
-    spell_duration,
-)
+from tinyml.workflows.forecasting.clock import DAY, HOUR, Clock, Integers, spell_duration
 from tinyml.workflows.forecasting.grid import Grid, Readings, Rows
 from tinyml.workflows.forecasting.selection import with_useful_inputs
 from tinyml.workflows.forecasting.sensors import Sensor, per_channel

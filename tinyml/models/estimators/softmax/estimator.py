@@ -196,7 +196,8 @@ class SoftmaxRegression(Classifier):
 
     def to_network(self) -> Network:
         """A network whose output is `predict_proba`'s."""
-        from tinyml import Dense, Network
+        from tinyml.models.layers.dense import Dense
+        from tinyml.models.layers.network import Network
 
         self._require_fitted()
         coef, intercept = self._coefficients()

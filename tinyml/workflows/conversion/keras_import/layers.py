@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyml._native.dense import ACTIVATIONS
-from tinyml.models.layers.dense import Dense, Rescale
+from tinyml.models.layers.dense import ACTIVATIONS, Dense, Rescale
 from tinyml.models.layers.network_plan import Layer
 from tinyml.models.layers.recurrent import Variant
 from tinyml.runtime.arrays import Floats
