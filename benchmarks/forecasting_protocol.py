@@ -1,4 +1,4 @@
-"""Four public logs, how they are split and scored, and the ridge regression to beat.
+"""Public logs, how they are split and scored, and the ridge regression to beat.
 
 A log is averaged onto its grid. The first 75% of its complete rows train and the rest test. A
 forecast starts from every row whose look-back and horizon are complete, from past values only.
@@ -42,11 +42,13 @@ class Case:
         return tinyml.Forecaster(self.log.columns[0], horizon, lookback=lookback)
 
 
-def cases() -> list[Case]:
-    def read(pattern: str, step: str) -> pd.DataFrame:
-        paths = sorted(Path(os.environ["TINYML_DATA"]).glob(pattern))
-        return tinyml.read_log(paths, warn=False).resample(step).mean()
+def read(pattern: str, step: str) -> pd.DataFrame:
+    paths = sorted(Path(os.environ["TINYML_DATA"]).glob(pattern))
+    return tinyml.read_log(paths, warn=False).resample(step).mean()
 
+
+def cases() -> list[Case]:
+    """The logs that are reported. Their test parts are not for choosing a recipe."""
     house, room = read("sml2010/*.txt", "15min"), read("robod/*Room1.csv", "15min")
     trends, oil = read("building-trends/*-T.csv", "15min"), read("ett/ETTh1.csv", "1h")
     room_columns = [
@@ -62,6 +64,29 @@ def cases() -> list[Case]:
         Case("ROBOD room 1", room[room_columns], 12, 48),
         Case("Building trends", trends[["S-7_ZN-T", "S-7_OA-T"]], 12, 96),
         Case("ETTh1", oil[["OT"]][:14_400], 24, 96),
+    ]
+
+
+def development_cases() -> list[Case]:
+    """For choosing a recipe: the training parts of `cases`, and other sensors."""
+    house, room = read("sml2010/*.txt", "15min"), read("robod/*Room1.csv", "15min")
+    plant, office = read("chiller-energy/*.csv", "1h"), read("occupancy/*.txt", "15min")
+    lab, loads = read("room-occupancy/*.csv", "5min"), read("ett/ETTh1.csv", "1h")[:8000]
+    air = ["dry_bulb_temp", "chilled_water_energy", "occupant_count"]
+    return [
+        *(Case(f"{c.name}, training part", c.log[: c.split], c.leads, c.lookback) for c in cases()),
+        Case("SML2010 humidity", house.iloc[:, [5, 20, 19, 15]], 12, 96),
+        Case("SML2010 CO₂", house.iloc[:, [4, 3, 8, 15]], 12, 96),
+        Case("SML2010 outdoors", house.iloc[:, [19, 20, 15, 11]], 12, 96),
+        Case("ROBOD humidity", room[["indoor_relative_humidity", *air]], 12, 48),
+        Case("ROBOD CO₂", room[["indoor_co2", *air]], 12, 48),
+        Case("ROBOD supply air", room[["supply_air_temperature", *air]], 12, 48),
+        Case("Office temperature", office[["Temperature", "Light", "CO2", "Occupancy"]], 12, 48),
+        Case("Office CO₂", office[["CO2", "Temperature", "Light", "Occupancy"]], 12, 48),
+        Case("Room temperature", lab[["S1_Temp", "S2_Temp", "S1_Light", "S5_CO2"]], 12, 48),
+        Case("Chiller load", plant.iloc[:, [2, 0, 4, 6]], 6, 48),
+        Case("Cooling water", plant.iloc[:, [1, 2, 4, 6]], 6, 48),
+        Case("Transformer load", loads[["HUFL", "HULL", "OT"]], 24, 96),
     ]
 
 

@@ -7,6 +7,7 @@ script lists those that raise anything but ValueError, TypeError or MemoryError.
 import contextlib
 import copy
 import inspect
+import io
 import sys
 import warnings
 
@@ -37,11 +38,18 @@ class Growing:
         return self.size
 
 
+def lies(value):
+    """Such an object must not crash a kernel, but may get any error."""
+    return isinstance(value, FalseShape | FalseClass) or (
+        type(value) in (tuple, list) and any(map(lies, value))
+    )
+
+
 def wrong_values(right):
     """Values of the wrong type, and arrays that are nearly `right`."""
     yield from (None, "", "x", b"x", True, -1, 0, 1.5, np.nan, 2**31, 2**63, 10**30, 1j, object())
     yield from ([], [[]], [None], [[1], [1, 2]], {}, {"a": 1}, (1, 2), FalseClass(), Growing())
-    if isinstance(right, tuple | list) and right:
+    if type(right) in (tuple, list) and right:
         yield from (type(right)([wrong, *right[1:]]) for wrong in wrong_values(right[0]))
     elif isinstance(right, dict):
         for key in list(right)[:2]:
@@ -137,8 +145,8 @@ def trials(subject, methods):
     settings = list(subject.get_params()) if hasattr(subject, "get_params") else ["state"]
     for name in [*vars(subject), *["state"] * hasattr(subject, "state")]:
         for wrong in wrong_values(getattr(subject, name)):
-            # Many epochs or steps are a fair request, and so is a thread for each.
-            if not (name == "max_epochs" and type(wrong) is int and wrong > 1):
+            # These only ask for a loop that is very long.
+            if not (name in ("max_epochs", "num_layers") and type(wrong) is int and wrong > 1):
                 arguments = {"target": copy.deepcopy(subject), "attribute": name, "value": wrong}
                 yield f"{title}.{name} = (", wrong, name in settings, (use, arguments)
     never_set_up = type(subject).__new__(type(subject))
@@ -159,11 +167,12 @@ def main():
             if "-v" in sys.argv:
                 print(description, type(wrong), flush=True)
             try:
-                function(**arguments)
+                with contextlib.redirect_stderr(io.StringIO()):  # Many values of `verbose` are true.
+                    function(**arguments)
             except (ValueError, TypeError, MemoryError):
                 pass
             except Exception as error:
-                if matters and not isinstance(wrong, FalseShape | FalseClass):
+                if matters and not lies(wrong):
                     unclear[description, type(error)] = (
                         f"{description}{wrong!r:.50}): {error!r:.150}"
                     )

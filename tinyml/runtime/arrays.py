@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from operator import index
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -26,12 +27,15 @@ def float_type(dtype: DTypeLike) -> FloatType:
     raise ValueError(f"dtype must be 'float64' or 'float32', got {dtype!r}")
 
 
-def whole_number(value: Any, name: str, least: int = 1) -> int:
+def whole_number(value: Any, name: str, least: int = 1, most: int = sys.maxsize) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, got {value!r}")
-    if index(value) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
-    return index(value)
+    number = index(value)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most:,}, got {number}")
+    return number
 
 
 def real_number(value: Any, name: str, least: float, below: float = np.inf) -> float:

@@ -169,9 +169,7 @@ class Forecaster(Estimator):
         return Wishes(str(self.target), horizon, inputs, known, step, lookback, max_gap)
 
     def _training(self) -> Training:
-        networks = whole_number(self.networks, "networks", 0)
-        if networks > MOST_NETWORKS:
-            raise ValueError(f"networks must be at most {MOST_NETWORKS}, got {networks}")
+        networks = whole_number(self.networks, "networks", 0, MOST_NETWORKS)
         seed = int(np.random.default_rng(self.random_state).integers(2**32))
         hidden_size = whole_number(self.hidden_size, "hidden_size")
         return Training(networks, hidden_size, float_type(self.dtype), seed)
