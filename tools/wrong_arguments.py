@@ -167,7 +167,9 @@ def main():
             if "-v" in sys.argv:
                 print(description, type(wrong), flush=True)
             try:
-                with contextlib.redirect_stderr(io.StringIO()):  # Many values of `verbose` are true.
+                with contextlib.redirect_stderr(
+                    io.StringIO()
+                ):  # Many values of `verbose` are true.
                     function(**arguments)
             except (ValueError, TypeError, MemoryError):
                 pass

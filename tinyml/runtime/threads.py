@@ -97,11 +97,17 @@ def _idle_worker() -> _Worker:
 
 def run_parts(task: Callable[[int], object], parts: int) -> None:
     """Call `task(0)` … `task(parts - 1)` at once, the first on this thread, and wait for all."""
-    workers = [_idle_worker() for _ in range(1, parts)]
+    workers: list[_Worker] = []
+    try:  # noqa: SIM105 (it is on the hot path)
+        workers.extend(_idle_worker() for _ in range(1, parts))
+    except RuntimeError:  # The system has no room for another thread, so its parts stay here.
+        pass
     for part, worker in enumerate(workers, 1):
         worker.start(task, part)
     try:
         task(0)
+        for part in range(len(workers) + 1, parts):
+            task(part)
     finally:
         errors = [worker.finish() for worker in workers]
         _idle.extend(workers)
