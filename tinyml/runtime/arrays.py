@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from operator import index
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,9 +22,10 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def float_type(dtype: DTypeLike) -> FloatType:
-    for known in (FLOAT64, FLOAT32):
-        if np.dtype(dtype) == known:
-            return known
+    with suppress(TypeError, ValueError, SyntaxError):  # NumPy's ways to refuse a name.
+        for known in (FLOAT64, FLOAT32):
+            if np.dtype(dtype) == known:
+                return known
     raise ValueError(f"dtype must be 'float64' or 'float32', got {dtype!r}")
 
 

@@ -25,7 +25,8 @@ Arrays: TypeAlias = "dict[str, np.ndarray[Any, Any]]"
 
 FORMAT, VERSION = "tinyml model", 1
 HEADER, CHECKSUM = "header.json", "sha256.txt"
-MOST_BYTES, MOST_HEADER_BYTES, MOST_ARRAYS = 2**30, 2**24, 50_000
+# Enough for a fleet of about ten thousand forecasters.
+MOST_BYTES, MOST_HEADER_BYTES, MOST_ARRAYS = 2**30, 2**26, 500_000
 # Booleans, numbers, text of fixed width and times: NumPy stores these without pickle.
 PLAIN_KINDS = "biufSUmM"
 

@@ -29,6 +29,11 @@ def require_within_limit(size: int, what: str, most: int = MOST_BYTES) -> None:
         raise ConversionError(f"{what} would take {size:,} bytes; the limit is {most:,}")
 
 
+def room_for(stored_bytes: int) -> int:
+    """What so many bytes may unpack to, so that a small file cannot ask for much memory."""
+    return min(2**26 + 32 * stored_bytes, MOST_BYTES)
+
+
 def read_source(path: str | os.PathLike[str]) -> bytes:
     with open(os.fspath(path), "rb") as file:
         require_within_limit(os.fstat(file.fileno()).st_size, os.fspath(path))

@@ -86,7 +86,10 @@ class Blend:
     @classmethod
     def from_fields(cls, fields: Fields, models: int, leads: int) -> Self:
         weights, usual = fields.floats("weights", models), fields.floats("usual", 2)
-        return cls(weights, usual, fields.floats("widths", leads))
+        widths = fields.floats("widths", leads)
+        if min(weights.min(), widths.min()) < 0 or weights.sum() > 1.001 or usual.min() <= 0:
+            raise ValueError("its blend is impossible")
+        return cls(weights, usual, widths)
 
 
 def _best_weights(changes: Floats, truth: Floats) -> Floats:

@@ -16,6 +16,7 @@ Integers = NDArray[np.int64]
 
 SECOND = 1_000_000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+LONGEST_DURATION = 3660 * DAY
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1)
 _UNITS = {
@@ -48,7 +49,7 @@ def duration(value: Any, name: str) -> int:
         micros = sum(round(float(size.replace(",", ".")) * _UNITS[unit]) for size, unit in parts)
     else:
         raise TypeError(f"{advice}; got {value!r}")
-    if not 0 < micros <= 3660 * DAY:
+    if not 0 < micros <= LONGEST_DURATION:
         raise ValueError(f"{name} must be above zero and at most ten years; got {value!r}")
     return micros
 

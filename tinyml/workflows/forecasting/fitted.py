@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 from tinyml.workflows.forecasting.blend import record_lags
-from tinyml.workflows.forecasting.clock import Clock, spell_duration
+from tinyml.workflows.forecasting.clock import LONGEST_DURATION, Clock, spell_duration
 from tinyml.workflows.forecasting.ensemble import Ensemble, Training
 from tinyml.workflows.forecasting.grid import Cells, Grid, Readings, Rows
 from tinyml.workflows.forecasting.plans import planned_values
 from tinyml.workflows.forecasting.sensors import Sensor, find_cells, per_channel
 from tinyml.workflows.forecasting.survey import Log
+from tinyml.workflows.forecasting.timing import MOST_LEADS, MOST_LOOKBACK
 from tinyml.workflows.forecasting.windows import Reach, Units, Windows, evenly
 from tinyml.workflows.tables.report import listed, quoted
 
@@ -156,10 +157,33 @@ class Fitted:
         clock = Clock.from_field(fields.take("zone", str | timedelta | None))
         step, phase, spacing = (fields.take(name, int) for name in ("step", "phase", "spacing"))
         reach = Reach(fields.take("lookback", int), fields.take("leads", int))
-        if not (sensors and 0 < spacing <= step and reach.lookback > 0):
-            raise ValueError("its grid is impossible")
         units = Units(*fields.floats("units", 2, sum(sensor.width for sensor in sensors)))
         ticks = fields.array("landmark_ticks", None)
         landmarks = Cells(ticks, fields.floats("landmark_values", len(ticks)))
         ensemble = Ensemble.from_fields(fields, reach.leads)
-        return cls(Grid(clock, step, phase, spacing, sensors), reach, units, ensemble, landmarks)
+        fitted = cls(Grid(clock, step, phase, spacing, sensors), reach, units, ensemble, landmarks)
+        fitted._require_consistent()
+        return fitted
+
+    def _require_consistent(self) -> None:
+        """A file's parts must fit together, which one trial forecast shows."""
+        grid, reach, ticks = self.grid, self.reach, self.landmarks.ticks
+        if not (
+            0 < grid.spacing <= grid.step
+            and 0 <= grid.phase < grid.step
+            and grid.step * reach.leads <= 2 * LONGEST_DURATION
+            and 0 < reach.lookback <= MOST_LOOKBACK
+            and 0 < reach.leads <= MOST_LEADS
+            and all(0 <= s.patience * grid.step <= 2 * LONGEST_DURATION for s in grid.sensors)
+            and ticks.dtype == np.int64
+            and (self.units.size > 0).all()
+        ):
+            raise ValueError("its grid is impossible")
+        for end in ticks.min(), ticks.max():
+            grid.spell(end)  # Raises if it is no date.
+        level = np.tile(self.units.centre, (1 + reach.leads, 1))
+        rows = grid.bridge(Cells(ticks[0] + np.arange(len(level)), level))
+        windows = Windows(grid, rows, reach, self.units)
+        with np.errstate(all="raise", under="ignore"):
+            opinions = self.ensemble.members.opinions(windows, np.array([0]))
+            self.ensemble.blend.apply(windows, opinions)

@@ -245,6 +245,7 @@ def _looks_like_epoch(numbers: NDArray[np.float64]) -> bool:
 
 
 def _from_numbers(numbers: NDArray[np.float64], form: str) -> Stamps:
+    numbers = np.clip(numbers, -1e20, 1e20)  # Beyond every time in any unit, short of overflow.
     if form.startswith("year"):
         places = len(f"{np.nanmedian(numbers):.0f}")
         parts = [numbers // 10 ** (places - end) for end in range(4, places + 1, 2)]

@@ -5,7 +5,6 @@ import datetime
 import io
 import re
 import zipfile
-import zlib
 from collections import Counter
 from typing import Any
 
@@ -15,6 +14,7 @@ from tinyml.workflows.tables.report import Report, listed, quoted
 from tinyml.workflows.tables.spellings import OPEN_TO_DOUBT
 
 MAX_SHEET_CELLS = 50_000_000
+_UNREADABLE = "this is not a readable .xlsx workbook"
 _ROW, _CELL, _STRING = (re.compile(rb"<(?:\w+:)?%b\b" % tag) for tag in (b"row", b"c", b"si"))
 _ROW_PLACE = re.compile(rb"""r(?<=\sr)\s*=\s*["'][A-Za-z]*(\d+)""")
 _COLUMN_PLACE = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]+)\d""")
@@ -26,8 +26,8 @@ def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) ->
     with needs("tables"):
         import python_calamine as calamine
 
+    _check_size(data, room, report)
     try:
-        _check_size(data, room, report)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [
             sheet.name
@@ -41,8 +41,8 @@ def workbook_text(data: bytes, wanted: str | None, room: int, report: Report) ->
         if sheet is None:
             raise report.error(f"no sheet is named {quoted(wanted)}; there are {listed(names)}")
         rows = sheet.to_python(skip_empty_area=False)
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise report.error(f"this is not a readable .xlsx workbook: {error}") from None
+    except calamine.CalamineError as error:
+        raise report.error(f"{_UNREADABLE}: {error}") from None
     if not wanted and len(names) > 1:
         others = listed(name for name in names if name != sheet.name)
         report.caution(f"read the largest sheet and not {others}; --sheet chooses another")
@@ -71,12 +71,18 @@ def _cell_text(cell: Any) -> str:
 def _check_size(data: bytes, room: int, report: Report) -> None:
     """The reader fills a sheet's whole rectangle, and copies a shared string into each cell."""
     too_large = report.error(f"the workbook unpacks to more than its limit of {room >> 20:,} MiB")
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise report.error("this is a zip archive but no .xlsx workbook; unpack it first")
-        if sum(part.file_size for part in archive.infolist()) > room:
-            raise too_large
-        parts = [archive.read(part) for part in archive.infolist()]
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            names, fits = archive.namelist(), sum(p.file_size for p in archive.infolist()) <= room
+            parts = [archive.read(part) for part in archive.infolist() if fits]
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile and its decompressors raise many kinds on damage.
+        raise report.error(f"{_UNREADABLE}: {error}") from None
+    if "xl/workbook.xml" not in names:
+        raise report.error("this is a zip archive but no .xlsx workbook; unpack it first")
+    if not fits:
+        raise too_large
     strings = [len(item) for xml in parts if b"sst" in xml for item in _STRING.split(xml)[1:]]
     for xml in parts:
         if b"sheetData" not in xml:

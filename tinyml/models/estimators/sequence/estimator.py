@@ -28,7 +28,15 @@ from tinyml.models.estimators.sequence.trainer import (
 )
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.recurrent import GRU, LSTM, Recurrent
-from tinyml.runtime.arrays import Floats, Indices, as_floats, one_of, real_number, whole_number
+from tinyml.runtime.arrays import (
+    Floats,
+    Indices,
+    as_floats,
+    float_type,
+    one_of,
+    real_number,
+    whole_number,
+)
 from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
@@ -289,7 +297,7 @@ class SequenceEstimator(Estimator):
     def _to_fields(self) -> dict[str, Any]:
         fields = super()._to_fields()
         fields["parameters"] |= {
-            "dtype": np.dtype(self.dtype).name,
+            "dtype": float_type(self.dtype).name,
             "verbose": self.verbose is True,
         }
         return (

@@ -12,8 +12,8 @@ import numpy as np
 
 from tinyml.runtime.arrays import Floats, as_floats
 from tinyml.runtime.extras import needs
-from tinyml.runtime.model_file.container import MOST_BYTES, MOST_HEADER_BYTES
-from tinyml.workflows.conversion.refusals import ConversionError, require_within_limit
+from tinyml.runtime.model_file.container import MOST_HEADER_BYTES
+from tinyml.workflows.conversion.refusals import ConversionError, require_within_limit, room_for
 
 with needs("convert"):
     import h5py
@@ -27,8 +27,8 @@ class KerasFile:
     config: dict[str, Any]
     version: str
 
-    def __init__(self) -> None:
-        self._bytes_read = 0
+    def __init__(self, content: bytes) -> None:
+        self._bytes_read, self._room = 0, room_for(len(content))
 
     def weights(self, class_name: str, name: str) -> list[Floats]:
         raise NotImplementedError
@@ -41,7 +41,7 @@ class KerasFile:
         if dataset.external or dataset.is_virtual:
             raise ConversionError(f"{dataset.name} is stored in another file")
         self._bytes_read += dataset.size * max(dataset.dtype.itemsize, 4)
-        require_within_limit(self._bytes_read, "the weights")
+        require_within_limit(self._bytes_read, "the weights", self._room)
         # HDF5 would make up zeros for whatever was never written.
         if dataset.compression is None and dataset.id.get_storage_size() < dataset.nbytes:
             raise ConversionError(f"{dataset.name} has no data")
@@ -69,7 +69,7 @@ def _text(value: Any) -> str:
 
 class _Legacy(KerasFile):
     def __init__(self, content: bytes) -> None:
-        super().__init__()
+        super().__init__(content)
         self._file = h5py.File(io.BytesIO(content))
         if "model_config" not in self._file.attrs:
             raise ConversionError("it holds no architecture: use model.save, not save_weights")
@@ -97,7 +97,7 @@ class _Zipped(KerasFile):
     _PLACE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)/(\w+?)(?:_(\d+))?/(.+)/(\d+)")
 
     def __init__(self, content: bytes) -> None:
-        super().__init__()
+        super().__init__(content)
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
 
             def member(name: str, most: int) -> bytes:
@@ -109,7 +109,7 @@ class _Zipped(KerasFile):
 
             self.config = json.loads(member("config.json", MOST_HEADER_BYTES))
             self.version = json.loads(member("metadata.json", MOST_HEADER_BYTES))["keras_version"]
-            self._file = h5py.File(io.BytesIO(member("model.weights.h5", MOST_BYTES)))
+            self._file = h5py.File(io.BytesIO(member("model.weights.h5", self._room)))
         # By class and counter; then by direction and number.
         self._left: dict[str, dict[int, dict[tuple[bool, str, int], h5py.Dataset]]] = {}
         for path, dataset in _datasets(self._file).items():

@@ -99,7 +99,7 @@ class _Graph:
             if (width := given.get("", 1)) is None:
                 continue
             sizes: dict[str, Extent] = {it: given.get(it, 1) or Size(it) for it in "BT"}
-            trace = Trace(sizes, width, dtype)
+            trace = Trace(sizes, width, dtype, self.file.room)
             try:
                 network = self._attempt(trace, axes)
             except ConversionError as error:

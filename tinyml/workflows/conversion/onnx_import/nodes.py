@@ -11,7 +11,7 @@ import numpy as np
 
 from tinyml.runtime.extras import needs
 from tinyml.workflows.conversion.onnx_import.tensors import Array, Tensor, constant
-from tinyml.workflows.conversion.refusals import ConversionError, require_within_limit
+from tinyml.workflows.conversion.refusals import ConversionError, require_within_limit, room_for
 
 with needs("convert"):
     import onnx
@@ -30,6 +30,10 @@ class OnnxFile:
         if not 7 <= self.opset <= (newest := onnx.defs.onnx_opset_version()):
             raise ConversionError(f"opset {self.opset} is not supported: 7 to {newest} are")
         self.stored = self.initializers(self.graph)
+
+    def room(self) -> int:
+        """For the tensors that the graph computes from the weights read so far."""
+        return room_for(self._bytes_read)
 
     def initializers(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
         if graph.sparse_initializer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -71,8 +72,10 @@ def parts_of(cells: Array) -> tuple[Array, Array, Array]:
 class Trace:
     """One run through a graph, under one guess at which of its input's axes is which."""
 
-    def __init__(self, sizes: dict[str, Extent], width: int, dtype: FloatType) -> None:
-        self.sizes = sizes
+    def __init__(
+        self, sizes: dict[str, Extent], width: int, dtype: FloatType, room: Callable[[], int]
+    ) -> None:
+        self.sizes, self._room = sizes, room
         self.stages = [Stage(0, None, None, "sequence", width, dtype)]
         self.progress = 0  # Nodes that have run.
         # An axis of size 1 can pass for any other. The best guess needs that least often.
@@ -95,7 +98,7 @@ class Trace:
     def spend(self, shape: Any) -> None:
         """Call before making an array: a small file can describe huge ones."""
         self._bytes_made += 4 * math.prod(max(int(size), 1) for size in shape)
-        require_within_limit(self._bytes_made, "the graph's tensors")
+        require_within_limit(self._bytes_made, "the graph's tensors", self._room())
 
     def is_sequence(self, signal: Tensor) -> bool:
         stages, moments, _ = parts_of(signal.cells)
