@@ -254,8 +254,10 @@ def _narrow(orders: list[str], readings: dict[str, Micros], mark: str) -> tuple[
     if len(smooth) == 1:
         own = steps[smooth[0]]
         # Daily rows from 01/01 to 01/12 could as well be monthly ones.
-        if np.median(own) < DAY and 2 * spans[smooth[0]] < min(
-            spans[order] for order in orders if order != smooth[0]
+        if (
+            len(own)
+            and np.median(own) < DAY
+            and 2 * spans[smooth[0]] < min(spans[order] for order in orders if order != smooth[0])
         ):
             return smooth, ", the only order in which the days follow one another"
     if "ymd" in orders:
