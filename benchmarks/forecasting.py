@@ -1,6 +1,6 @@
 """The forecaster's error on public logs, and its time beside a peer, at length and in fleets.
 
-`python -m benchmarks forecasting` takes about 40 minutes; `python -m benchmarks.forecasting PART`
+`python -m benchmarks forecasting` takes about an hour; `python -m benchmarks.forecasting PART`
 runs one part. The public logs are found through TINYML_DATA.
 """
 
@@ -40,11 +40,22 @@ def _header(title: str, *names: str) -> None:
 
 
 def accuracy() -> None:
+    _errors("the four reported logs", protocol.cases())
+    print("\nTarget: a mean of at most 0.90 of ridge, and never over 1.1 times the last value.")
+
+
+def development() -> None:
+    _errors("other public series", protocol.development_cases(), every=7)
+    _errors("simulated homes", protocol.simulated_cases(), every=7)
+
+
+def _errors(title: str, cases: list[protocol.Case], every: int = 1) -> None:
     """Every forecast comes from `predict` on the log up to its origin."""
     names = "Last value", "Ridge", "tinyml", "No networks", "tinyml / ridge", "Coverage"
-    _header("Mean absolute error", "Log", *names)
+    _header(f"Mean absolute error: {title}", "Log", *names)
     ratios = []
-    for case in protocol.cases():
+    for case in cases:
+        case.test = case.test[::every]
         errors = [case.error(protocol.last_value(case)), case.error(protocol.ridge(case))]
         coverages = []
         for networks in (3, 0):
@@ -60,7 +71,6 @@ def accuracy() -> None:
         _row(case.name, *cells, f"{ratios[-1][2]:.2f}", f"{coverages[0]:.0%}")
     means = np.exp(np.log(ratios).mean(axis=0))
     _row("Geometric mean, over ridge", *(f"{mean:.3f}" for mean in means), "", "")
-    print("\nTarget: a mean of at most 0.90 of ridge, and never over 1.1 times the last value.")
 
 
 def peer() -> None:
@@ -129,13 +139,13 @@ def fleet() -> None:
     _rooms_a_minute(1000, 7, 2)
 
 
-PARTS = {part.__name__: part for part in (accuracy, peer, scaling, workers, fleet)}
+PARTS = {part.__name__: part for part in (accuracy, development, peer, scaling, workers, fleet)}
 
 
 def run(parts: list[str] | None = None) -> None:
     tinyml.set_num_threads(1)
     for name in parts or PARTS:
-        if name in ("accuracy", "peer") and not os.environ.get("TINYML_DATA"):
+        if name in ("accuracy", "development", "peer") and not os.environ.get("TINYML_DATA"):
             print(f"\nSkipped {name}: TINYML_DATA is not set.")
         else:
             PARTS[name]()

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import tinyml
+from examples.simulate_home import ROWS_A_DAY, drift, simulate
 
 
 @dataclass
@@ -87,7 +88,38 @@ def development_cases() -> list[Case]:
         Case("Chiller load", plant.iloc[:, [2, 0, 4, 6]], 6, 48),
         Case("Cooling water", plant.iloc[:, [1, 2, 4, 6]], 6, 48),
         Case("Transformer load", loads[["HUFL", "HULL", "OT"]], 24, 96),
+        Case("Chiller energy", plant.iloc[:, [3, 2, 4, 6]], 6, 48),
+        Case("Traffic", read("traffic-keras/train.csv", "15min").iloc[:, [0]], 12, 48),
     ]
+
+
+def simulated_cases() -> list[Case]:
+    return [
+        Case("Summer, 30 days", simulate(30 * ROWS_A_DAY, 3).astype(float), 12, 96),
+        Case("Summer, 180 days", simulate(180 * ROWS_A_DAY, 4).astype(float), 12, 96),
+        Case("Thermostat, 40 days", heated_home(40, 0), 12, 96),
+        Case("Thermostat, 120 days", heated_home(120, 1), 12, 96),
+    ]
+
+
+def heated_home(days: int, seed: int) -> pd.DataFrame:
+    """Slow radiators under an on/off thermostat with a weekly schedule: far from linear."""
+    rng, rows = np.random.default_rng(seed), days * ROWS_A_DAY
+    time = pd.date_range("2024-01-01", periods=rows, freq="15min")
+    hour, weekend = (time.hour + time.minute / 60).to_numpy(), time.day_of_week >= 5
+    outdoor = 5 + 4 * drift(rng, rows, 72) + 3 * np.cos((hour - 15) * np.pi / 12)
+    clear = np.clip(0.5 + 0.4 * drift(rng, rows, 12), 0, 1)
+    sun = clear * np.sin((hour - 8) * np.pi / 8) * (hour > 8) * (hour < 16)
+    at_home = (hour < 22.5) & np.where(weekend, hour > 8, (hour > 17) | (abs(hour - 7) < 1))
+    air, walls, radiators, heating, readings = 18.0, 18.0, 0.0, False, []
+    for row, wanted in enumerate(np.where(at_home, 21, 17)):
+        heating = air < wanted + (0.4 if heating else -0.4)
+        radiators += 0.35 * (heating - radiators)
+        air += 0.9 * radiators + 0.02 * (outdoor[row] - air) + 0.1 * (walls - air)
+        air += 0.25 * sun[row] + rng.normal(0, 0.02)
+        walls += 0.01 * (air - walls)
+        readings.append((round(air, 1), outdoor[row], heating))
+    return pd.DataFrame(readings, time, ["indoor", "outdoor", "heating"], float)
 
 
 def last_value(case: Case) -> np.ndarray:

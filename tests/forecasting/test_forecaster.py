@@ -206,13 +206,34 @@ def test_a_saved_or_pickled_forecaster_gives_the_same_bits(model, tmp_path):
         assert (copy.report_, copy.weights_) == (model.report_, model.weights_)
 
 
-def test_a_forecaster_from_release_0_1_gives_what_it_gave(cases_dir):
-    folder = cases_dir / "forecaster-0.1"
-    model = tinyml.load(folder / "model.tinyml")
-    log = tinyml.read_log(folder / "log.csv")
-    expected = tinyml.read_log(folder / "forecast.csv")
-    plan = {"outdoor": np.linspace(25, 28, 12)}
-    np.testing.assert_allclose(model.predict(log, plan), expected, atol=1e-4)
+def test_files_of_version_1(cases_dir):
+    folder = cases_dir / "models" / "version-1"
+    model, case = tinyml.load(folder / "forecaster.tinyml"), np.load(folder / "forecaster.npz")
+    log = pd.DataFrame(case["log"], pd.DatetimeIndex(case["times"], tz="UTC"), case["columns"])
+    plan = {"outdoor": case["plan"]}
+    np.testing.assert_allclose(model.predict(log, plan), case["y"], atol=1e-4)
     stream = model.stream()
-    stream.state = np.load(folder / "state.npy")
-    np.testing.assert_allclose(np.transpose(stream.forecast(plan)[1:]), expected, atol=1e-4)
+    stream.state = case["state"]
+    np.testing.assert_allclose(np.transpose(stream.forecast(plan)[1:]), case["y"], atol=1e-4)
+
+    fleet = tinyml.load(folder / "fleet.tinyml")
+    assert (fleet.by, fleet.errors) == ("room", {"cellar": "too little data"})
+    np.testing.assert_allclose(fleet["hall"].predict(log), case["hall"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"lookback": 50},
+        {"lookback": 2**40},
+        {"step": 2**62},
+        {"landmark_ticks": np.array([2**60]), "landmark_values": np.ones(1)},
+        {"blend": {"weights": np.ones(2) / 2, "usual": np.zeros(2), "widths": np.ones(12)}},
+    ],
+)
+def test_a_file_whose_parts_do_not_fit_together_is_refused(change, tmp_path, monkeypatch):
+    fields = plain_model()._to_fields() | change
+    monkeypatch.setattr(tinyml.Forecaster, "_to_fields", lambda _: fields)
+    plain_model().save(tmp_path / "model")
+    with pytest.raises(ValueError, match="is damaged"):
+        tinyml.load(tmp_path / "model")

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import tinyml
+from tinyml.workflows.loading import KINDS
 
 NAMES = ["dense", "gru", "imported-network", "lstm", "network", "rescale", "softmax-regression"]
+NAMES += ["sequence-classifier", "sequence-regressor"]
 
 
 def outputs(model, x):
@@ -27,6 +29,11 @@ def test_files_of_version_1(name, cases_dir, tmp_path):
     for copy in (tinyml.load(tmp_path / "again"), pickle.loads(pickle.dumps(model))):
         assert repr(copy) == repr(model)
         np.testing.assert_array_equal(outputs(copy, case["x"]), found)
+
+
+def test_a_file_of_every_kind_is_kept(cases_dir):
+    kept = {tinyml.load(path)._kind for path in cases_dir.glob("models/version-1/*.tinyml")}
+    assert kept == set(KINDS)
 
 
 def test_version_1_keeps_an_estimators_labels_names_and_parameters(cases_dir):

@@ -18,15 +18,11 @@ RAW_SHARE, MOST_BYTES = 0.1, 1 << 18
 def seeds():
     for path in sorted(ROOT.glob("tests/cases/models/*/*.tinyml")):
         yield path.read_bytes()
-    X, small = np.arange(48.0).reshape(8, 3, 2), {"hidden_size": 2, "max_epochs": 1}
-    for model in (
-        tinyml.SequenceRegressor(**small, random_state=0).fit(X, X[:, 0]),
-        tinyml.SequenceClassifier("gru", **small, random_state=0).fit(X, list("abcaabca")),
-        tinyml.Forecaster(home_log().columns[0], "1h", lookback="2h").fit(home_log().iloc[:400]),
-    ):
-        with as_file(b"", "seed.tinyml") as path:
-            model.save(path)
-            yield path.read_bytes()
+    with as_file(b"", "seed.tinyml") as path:  # One that takes the log which `use` gives it.
+        tinyml.Forecaster("indoor", "1h", lookback="2h", hidden_size=2).fit(home_log()[:400]).save(
+            path
+        )
+        yield path.read_bytes()
 
 
 def mutate(data, rng):

@@ -20,6 +20,8 @@ _TRUSTS = np.linspace(0.2, 1, 17)
 # What a share of the error must be saved to move weights from their prior, or trust from 1, by 1.
 _WEIGHT_PENALTY, _TRUST_PENALTY = 0.25, 0.3
 _PRIOR_TOTAL, _LEAST_TOTAL = 0.9, 0.1
+# A gain of the networks that is no accident of validation. It halves the weights' penalty.
+_CLEAR_GAIN = 0.2
 # An interval's width is part constant, part recent error and part the size of the change.
 _WIDTH_SHARES = np.array([0.25, 0.5, 0.25])
 
@@ -33,6 +35,11 @@ class Opinions(NamedTuple):
     @property
     def linear_alone(self) -> "Opinions":
         return Opinions(self.origins, self.changes[:1])
+
+    def networks_gain(self, windows: Windows) -> float:
+        """The share of the linear model's error that the networks save, if they save any."""
+        errors = np.abs(self.changes - windows.changes(self.origins)).mean(axis=(1, 2)) + 1e-12
+        return max(float(1 - errors[-1] / errors[0]), 0.0)
 
 
 def record_lags(reach: Reach) -> Indices:
@@ -50,7 +57,8 @@ class Blend:
     def fit(cls, windows: Windows, held_out: Opinions) -> Self:
         truth = windows.changes(held_out.origins)
         some = evenly(np.arange(len(truth)), max(40_000 // truth.shape[1], 500))
-        weights = _best_weights(held_out.changes[:, some], truth[some])
+        penalty = _WEIGHT_PENALTY / (1 + (held_out.networks_gain(windows) / _CLEAR_GAIN) ** 2)
+        weights = _best_weights(held_out.changes[:, some], truth[some], penalty)
         mixed = np.tensordot(weights, held_out.changes, 1)
         usual = np.array([np.abs(mixed - truth).mean(), np.abs(mixed).mean()]) + 1e-12
         changes, scales = cls(weights, usual, np.ones(truth.shape[1])).apply(windows, held_out)
@@ -92,7 +100,7 @@ class Blend:
         return cls(weights, usual, widths)
 
 
-def _best_weights(changes: Floats, truth: Floats) -> Floats:
+def _best_weights(changes: Floats, truth: Floats, penalty: float) -> Floats:
     """Twentieths that sum to at most 1. Validation is noisy, so even shares are favoured."""
     models = len(changes)
     twentieths = np.indices((21,) * models).reshape(models, -1).T
@@ -102,4 +110,4 @@ def _best_weights(changes: Floats, truth: Floats) -> Floats:
     errors = np.array([np.abs(weights @ flat - true).mean() for weights in choices]) + 1e-12
     away = choices - _PRIOR_TOTAL / models
     distances = (away**2).sum(axis=1) + away.sum(axis=1) ** 2
-    return np.asarray(choices[np.argmin(errors / errors.min() + _WEIGHT_PENALTY * distances)])
+    return np.asarray(choices[np.argmin(errors / errors.min() + penalty * distances)])

@@ -18,6 +18,9 @@ from tinyml.workflows.forecasting.windows import Windows
 # Each fold trains up to one of these shares of the origins, and is scored up to the next.
 _FOLDS = (0.4, 0.6, 0.8, 1.0)
 _MOST_SCORED_A_FOLD = 10_000
+# Where the folds' networks gain this much on the linear model, the last ones train so much longer.
+# Elsewhere longer training only learns noise.
+_GAINS, _EFFORTS = (0.15, 0.35), (1, 2.5)
 
 
 class Training(NamedTuple):
@@ -62,7 +65,7 @@ class Ensemble:
         cuts = [int(len(origins) * share) for share in _FOLDS]
         # No change that a fold learns from reaches past the first origin that it is scored on.
         learnt = [origins[origins <= origins[cut] - windows.reach.leads] for cut in cuts[:-1]]
-        *folds, final = _fit_members(windows, [*learnt, origins], training, advance)
+        folds = _fit_members(windows, dict(enumerate(learnt)), training, 1, advance)
         scored = [
             fold.opinions(windows, _in_runs(origins[first:end], 8 * windows.reach.lookback))
             for fold, first, end in zip(folds, cuts, cuts[1:], strict=False)
@@ -71,6 +74,8 @@ class Ensemble:
             np.concatenate([each.origins for each in scored]),
             np.concatenate([each.changes for each in scored], axis=1),
         )
+        effort = float(np.interp(held_out.networks_gain(windows), _GAINS, _EFFORTS))
+        (final,) = _fit_members(windows, {len(folds): origins}, training, effort, advance)
         return cls(final, Blend.fit(windows, held_out), Blend.fit(windows, held_out.linear_alone))
 
     def to_fields(self) -> dict[str, Any]:
@@ -99,12 +104,16 @@ def _in_runs(origins: Indices, run: int) -> Indices:
 
 
 def _fit_members(
-    windows: Windows, sets: list[Indices], training: Training, advance: Callable[[float], object]
+    windows: Windows,
+    sets: dict[int, Indices],
+    training: Training,
+    effort: float,
+    advance: Callable[[float], object],
 ) -> list[Members]:
-    """Members for each set of origins. Each network has its own seed, so threads change nothing."""
-    linears = [Linear.fit(windows, origins) for origins in sets]
-    waiting = [(fold, number) for fold in range(len(sets)) for number in range(training.networks)]
-    share, done = 1 / max(len(waiting), 1), {}
+    """Members for each fold's origins. Each network has its own seed, so threads change nothing."""
+    linears = {fold: Linear.fit(windows, origins) for fold, origins in sets.items()}
+    waiting = [(fold, number) for fold in sets for number in range(training.networks)]
+    share, done = 1 / (len(_FOLDS) * max(training.networks, 1)), {}
 
     def work(_: int) -> None:
         try:
@@ -112,8 +121,8 @@ def _fit_members(
                 fold, number = job
                 recipe = RECIPES[number % len(RECIPES)]
                 rng = np.random.default_rng([training.seed, fold, number])
-                shape = training.hidden_size, training.dtype
-                done[job] = Network.fit(windows, sets[fold], linears[fold], recipe, *shape, rng)
+                settings = recipe, training.hidden_size, training.dtype, effort, rng
+                done[job] = Network.fit(windows, sets[fold], linears[fold], *settings)
                 advance(share)
         finally:
             waiting.clear()  # After an error or Ctrl-C the other threads start nothing new.
@@ -121,7 +130,7 @@ def _fit_members(
     run_parts(work, max(min(get_num_threads(), len(waiting)), 1))
     return [
         Members(linear, [done[fold, number] for number in range(training.networks)])
-        for fold, linear in enumerate(linears)
+        for fold, linear in linears.items()
     ]
 
 

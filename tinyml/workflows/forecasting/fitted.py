@@ -106,14 +106,21 @@ class Fitted:
         record = np.intersect1d(
             now - record_lags(self.reach), rows.origins(self.reach.least_history, leads)
         )
-        opinions = self.ensemble.members.opinions(windows, np.append(record, now))
-        changes, widths = self.ensemble.blend.apply(windows, opinions)
+        changes, widths = self._changes(windows, np.append(record, now))
         # If the last reading is some steps old, every lead is that much further from it.
         staleness = np.sqrt(1 + rows.ages[-1, 0] / np.arange(1, leads + 1))
         centre = rows.values[-1, 0] + changes[-1] * self.units.size[0]
         width = widths[-1] * staleness * self.units.size[0]
         times = grid.time_of(ticks).view("datetime64[us]")
         return Forecast(times, centre, centre - width, centre + width)
+
+    def _changes(self, windows: Windows, origins: Indices) -> tuple[Floats, Floats]:
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                opinions = self.ensemble.members.opinions(windows, origins)
+                return self.ensemble.blend.apply(windows, opinions)
+        except FloatingPointError:  # Readings are clipped, so only weights can be so large.
+            raise ValueError("the forecaster's weights overflow; fit it again") from None
 
     def _require_history(self, rows: Rows, cells: Cells, origin: int) -> None:
         grid, least = self.grid, self.reach.least_history
@@ -183,7 +190,4 @@ class Fitted:
             grid.spell(end)  # Raises if it is no date.
         level = np.tile(self.units.centre, (1 + reach.leads, 1))
         rows = grid.bridge(Cells(ticks[0] + np.arange(len(level)), level))
-        windows = Windows(grid, rows, reach, self.units)
-        with np.errstate(all="raise", under="ignore"):
-            opinions = self.ensemble.members.opinions(windows, np.array([0]))
-            self.ensemble.blend.apply(windows, opinions)
+        self._changes(Windows(grid, rows, reach, self.units), np.array([0]))

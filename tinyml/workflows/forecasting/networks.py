@@ -28,9 +28,9 @@ class Recipe(NamedTuple):
 
 
 RECIPES = (
-    Recipe(level_gain=0.0, noise=0.3, relative=True, corrects=True),
-    Recipe(level_gain=0.3, noise=0.15, relative=False, corrects=False),
-    Recipe(level_gain=0.0, noise=0.15, relative=True, corrects=False),
+    Recipe(level_gain=0.2, noise=0.075, relative=True, corrects=True),
+    Recipe(level_gain=0.8, noise=0.0375, relative=False, corrects=False),
+    Recipe(level_gain=0.2, noise=0.0375, relative=True, corrects=False),
 )
 
 _BATCH, _RATE, _WARM_UP = 64, 0.01, 20
@@ -115,6 +115,7 @@ class Network:
         recipe: Recipe,
         hidden_size: int,
         dtype: FloatType,
+        effort: float,
         rng: np.random.Generator,
     ) -> Self:
         def draw() -> Indices:
@@ -148,7 +149,7 @@ class Network:
             Regularisation(weight_decay=restraint**2, input_noise=recipe.noise * restraint),
             int(rng.integers(2**32)),
         )
-        updates, per_pass = round(_USUAL_UPDATES * plenty**0.6), max(pool // _BATCH, 1)
+        updates, per_pass = round(effort * _USUAL_UPDATES * plenty**0.6), max(pool // _BATCH, 1)
         for update in range(updates):
             if update % per_pass == 0:
                 # The trainer reads these arrays in place.
