@@ -2,6 +2,10 @@
 # The kernel tests on emulated CPUs, and models that travel between each of them and this one.
 # Usage: check_emulated.sh [nehalem] [cortex-a53] [cortex-a7]
 # Needs Debian 12 on x86-64, with qemu-user, g++-aarch64-linux-gnu and g++-arm-linux-gnueabihf.
+# Emulation is too slow for the tests that train at length.
+TESTS=${TESTS:-$(echo tests/{primitives,portability,networks,problems/test_problem_cases.py} \
+    tests/recurrent/test_{forward,gradients,streams}.py tests/model_file/test_saved_models.py \
+    tests/softmax/test_{fused_pass,prediction,descent}.py)}
 source "$(dirname "$0")/environment.sh"
 
 # launcher NAME QEMU-COMMAND PROGRAM: a Python whose child processes are emulated too.
