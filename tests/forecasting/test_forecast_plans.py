@@ -24,6 +24,15 @@ def test_more_cooling_gives_a_cooler_forecast_and_only_once_it_starts():
     assert (on[6:] < off[6:] - 0.15).all()
 
 
+def test_one_sheet_may_hold_the_history_and_then_the_plan():
+    sheet = pd.concat([HISTORY, PLAN])
+    np.testing.assert_array_equal(
+        planning_model().predict(sheet, sheet)["forecast"], forecast(PLAN)
+    )
+    with pytest.raises(ValueError, match="too stale"):
+        planning_model().predict(sheet, home()[len(LOG) :])
+
+
 def test_a_plan_may_be_longer_finer_coarser_or_a_dict():
     hourly = PLAN[::4]
     steps = hourly.reindex(PLAN.index, method="ffill")

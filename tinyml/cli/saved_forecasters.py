@@ -105,4 +105,7 @@ def _plot(
     if arguments.plot:
         from tinyml.workflows.plots.forecasts import plot_forecast
 
-        plot_forecast(arguments.plot, recent_target(model._fitted, log), forecast, table)
+        history = recent_target(model._fitted, log)
+        if forecast is not None:  # The log may go on into its plan.
+            history = history[history.index < forecast.index[0]]
+        plot_forecast(arguments.plot, history, forecast, table)

@@ -36,7 +36,7 @@ def whole_number(value: Any, name: str, least: int = 1, most: int = sys.maxsize)
     if number < least:
         raise ValueError(f"{name} must be at least {least}, got {number}")
     if number > most:
-        raise ValueError(f"{name} must be at most {most:,}, got {number}")
+        raise ValueError(f"{name} is {number:,}; the limit is {most:,}")
     return number
 
 

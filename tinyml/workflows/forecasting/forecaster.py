@@ -93,15 +93,16 @@ class Forecaster(Estimator):
         `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
         step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
         """
-        from tinyml.workflows.forecasting.frames import as_frame, as_log, forecast_frame
+        from tinyml.workflows.forecasting.frames import as_log, forecast_frame, history_and_plan
 
         self._require_fitted()
-        fitted, grid, frame = self._fitted, self._fitted.grid, as_frame(history, "the history")
+        fitted, grid = self._fitted, self._fitted.grid
+        frame, plan = history_and_plan(history, future, self.target_)
 
         def from_row(first: int) -> pd.DataFrame:
             readings = fitted.readings(as_log(frame, first), "the history")
             cells, origin = grid.average(readings), grid.last_whole_tick(readings)
-            return forecast_frame(fitted.forecast(cells, origin, future), grid.clock)
+            return forecast_frame(fitted.forecast(cells, origin, plan), grid.clock)
 
         # Only the end matters, with one earlier row for the states that were held then.
         end = frame.index[-1]

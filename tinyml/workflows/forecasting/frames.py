@@ -1,6 +1,7 @@
 """DataFrames to arrays and back. This is the forecaster's only door to pandas."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tinyml.runtime.extras import needs
 from tinyml.workflows.forecasting.clock import Clock, Integers
 from tinyml.workflows.forecasting.fitted import Fitted, Forecast
 from tinyml.workflows.forecasting.survey import Log
+from tinyml.workflows.tables.names import match_column
 from tinyml.workflows.tables.report import listed
 
 with needs("tables"):
@@ -41,6 +43,18 @@ def as_frame(table: Any, what: str) -> pd.DataFrame:
     if not len(frame):
         raise ValueError(f"{what} has no rows")
     return frame
+
+
+def history_and_plan(history: Any, future: Any, target: str) -> tuple[pd.DataFrame, Any]:
+    """One sheet may be both, with its plan in rows after the target's last reading."""
+    frame = as_frame(history, "the history")
+    if future is None or isinstance(future, Mapping):
+        return frame, future
+    plan, name = as_frame(future, "the plan"), match_column(target, frame.columns)
+    if name is not None and plan.index[-1] == frame.index[-1]:
+        column = frame.iloc[:, list(map(str, frame.columns)).index(name)]
+        frame = frame.loc[: column.last_valid_index()]
+    return frame, plan
 
 
 def times_of(frame: pd.DataFrame) -> Integers:
