@@ -92,3 +92,14 @@ def test_report_on_many_files_stays_short(write_file):
 def test_long_break_is_no_stray(write_file):
     paths = [write_file(text(day, range(24))) for day in ("2015-06-01", "2024-06-01")]
     assert len(read_log(paths)) == 48
+
+
+@pytest.mark.parametrize(("rest", "event"), [(0, 1), ("idle", "heating")])
+def test_sensors_that_mostly_rest_are_told_apart(write_file, rest, event):
+    def door(name, opened, size=100):
+        states = [event if row == opened else rest for row in range(size)]
+        return write_file(text("2024-01-01", states, "time,door"), name)
+
+    front = door("front.csv", 3)
+    assert list(read_log([front, door("back.csv", 40)])) == ["front", "back"]
+    assert list(read_log([front, door("again.csv", 3, size=120)])) == ["door"]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tinyml.workflows.tables.long_layout import value_column
 from tinyml.workflows.tables.names import folded
@@ -93,13 +94,20 @@ def _overlapping(spans: dict[str, tuple[float, float]]) -> set[tuple[str, str]]:
 
 
 def _agree(first: Series, second: Series) -> bool:
-    """Whether two series are exports of one sensor: nearly always equal where both have a row."""
+    """Whether two series are exports of one sensor: nearly always equal where both have a row.
+
+    Rows in which both have the usual value say nothing: any two doors are mostly closed.
+    """
     _, left, right = np.intersect1d(first.times, second.times, return_indices=True)
     one, other = np.asarray(first.values)[left], np.asarray(second.values)[right]
     known = (one == one) & (other == other)
     if not known.any():
         return len(left) > 0
-    return bool((one[known] == other[known]).mean() >= 0.9)
+    one, other = one[known], other[known]
+    codes, values = pd.factorize(one)
+    usual = values[np.bincount(codes).argmax()]
+    telling = (one != usual) | (other != usual)
+    return bool((one != other).sum() <= 0.1 * telling.sum())
 
 
 def _labels(paths: list[str], rivals: set[tuple[str, str]]) -> dict[str, str]:
