@@ -213,3 +213,18 @@ def test_large_file_is_read_in_pieces(write_file, set_threads, threads):
     assert (table["state"] == np.arange(size) % 2).all()
     assert list(table["note"][[8, size - 1]]) == ['say "1" please', "é"]
     assert table["time"].iloc[-1] == pd.Timestamp("2024-01-13 10:00:30.123456")
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "names"),
+    [
+        ("unit,reading", "AHU-1", "AHU-2", ["AHU-1", "AHU-2"]),
+        ("sensor,unit,value", "hall,°C", "hall,%", ["hall °C", "hall %"]),
+        ("unit,kind,value", "°C,temp", "%,hum", ["temp", "hum"]),
+    ],
+)
+def test_a_unit_is_a_key_only_where_nothing_else_is(write_file, header, first, second, names):
+    cells = zip(TIMES, TEMP, HUM, strict=True)
+    body = "".join(f"{t},{first},{temp}\n{t},{second},{hum}\n" for t, temp, hum in cells)
+    log = read_log(write_file(f"time,{header}\n{body}"))
+    assert log.to_dict("list") == dict(zip(names, [list(TEMP), list(HUM)], strict=True))

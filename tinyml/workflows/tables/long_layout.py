@@ -30,7 +30,9 @@ _SENSOR_WORDS = [
 _SENSOR_NAME = re.compile(rf"({'|'.join(_SENSOR_WORDS)})( ?(id|name|no|key))?")
 # ...and these only beside a column of values.
 _LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|location|zone|名称")
-_NO_KEY_NAME = re.compile(r"units?( of measure(ment)?)?|uom|quality|status|flags?|einheit|单位")
+# A unit, of measure or of plant, is a key only if nothing else tells repeated times apart.
+_UNIT_NAME = re.compile(r"units?( of measure(ment)?)?|uom|einheit|单位")
+_NO_KEY_NAME = re.compile(r"quality|status|flags?")
 
 
 @dataclass
@@ -79,10 +81,13 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         if name != value and _could_be_key(sheet.columns[name], name, repeats > 0.3 * len(wall))
     }
 
-    def rank(name: str) -> tuple[int, bool, int]:
+    units = {name for name in candidates if _UNIT_NAME.fullmatch(words(name))}
+
+    def rank(name: str) -> tuple[bool, int, bool, int]:
         match = _SENSOR_NAME.fullmatch(words(name))
         position = _SENSOR_WORDS.index(match[1]) if match else len(_SENSOR_WORDS)
-        return position, sheet.columns[name].dtype.kind != "O", -len(candidates[name].categories)
+        is_numeric = sheet.columns[name].dtype.kind != "O"
+        return name in units, position, is_numeric, -len(candidates[name].categories)
 
     unused = len(names)
     for name in sorted(candidates, key=rank):
@@ -96,7 +101,9 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         )
         is_lone = unused == 2 or value is not None
         remaining = _repeats(finer, instants) if repeats else 0
-        if finer.size == keys.size:
+        if name in units and repeats - remaining <= 0.2 * len(wall):
+            is_key = False
+        elif finer.size == keys.size:
             # An export of one sensor still names it.
             is_sole = unused == 2 or bool(_SENSOR_NAME.fullmatch(words(name)))
             is_key = is_named and is_first and is_sole and value is not None
