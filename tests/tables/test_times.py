@@ -157,3 +157,46 @@ def test_rows_out_of_order_are_no_clock_change(times):
     cells = list(pd.date_range("2024-01-10", periods=12, freq="30min"))
     cells[4], cells[5] = cells[5], cells[4]
     assert times(cells)["x"].tolist()[3:7] == [3, 5, 4, 6]
+
+
+QUARTERS = pd.date_range("2024-01-13", periods=150, freq="15min")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "options"),
+    [
+        ("date,hour,minute", "{t:%Y-%m-%d},{t.hour},{t.minute}", {}),
+        ("date,hh,min,sec", "{t:%Y%m%d},{t.hour},{t.minute},0", {}),
+        ("date,time", "{t:%Y-%m-%d},{t:%H%M}", {}),
+        ("date,time", "{t:%Y-%m-%d},{t:%H%M}", {"time": "time"}),
+        ("date,time", "{t:%Y-%m-%d},{t:%H%M}", {"time_format": "%Y-%m-%d %H%M"}),
+        ("date,time", "{t:%Y%m%d},{t:%H%M%S}", {}),
+        ("Datum,Uhrzeit", "{t:%d.%m.%Y},{t:%H.%M}", {}),
+        ("date,time", "{t:%Y-%m-%d},{hours}", {}),
+        ("date,time", "{t:%Y-%m-%d},{fraction:.6f}", {}),
+        ("date,time", "{t:%d %b %Y},{t:%H:%M}", {"time_format": "%d %b %Y"}),
+        ("date,runtime,time", "{t:%Y-%m-%d},1:30,{t:%H:%M}", {}),
+    ],
+)
+def test_time_of_day_beside_a_date(write_file, header, cells, options):
+    lines = [f"{header},temp"]
+    for row, t in enumerate(QUARTERS):
+        hours = t.hour + t.minute / 60
+        lines.append(f"{cells.format(t=t, hours=hours, fraction=hours / 24)},{row}.5")
+    log = read_log(write_file("\n".join(lines)), **options)
+    assert list(log.index) == list(QUARTERS)
+    assert log["temp"].tolist() == [row + 0.5 for row in range(150)]
+
+
+def test_durations_called_time_are_no_clock(write_file):
+    rows = (f"2024-01-{13 + row // 20},{row * 7 % 11}.{row % 6}1,{row}\n" for row in range(60))
+    table = read_table(write_file("date,time,lap\n" + "".join(rows)))
+    assert table.attrs["time"] == ["date"]
+
+
+@pytest.mark.parametrize(("lowest", "other"), [(18, "max"), (18.5, "mean")])
+def test_min_may_be_a_reading(write_file, lowest, other):
+    rows = "".join(f"2024,1,13,{hour},{lowest},21\n" for hour in range(6))
+    log = read_log(write_file(f"year,month,day,hour,min,{other}\n{rows}"))
+    assert list(log) == ["min", other]
+    assert list(log.index) == list(QUARTERS[:24:4])

@@ -170,14 +170,19 @@ def _join(year: Any, month: Any, day: Any, time: Micros) -> Micros:
     return np.where(real, days * DAY + time, NO_TIME)
 
 
+def clock_from_parts(parts: list[NDArray[np.float64]]) -> Micros:
+    """From a column of hours, and any of minutes and seconds."""
+    time = np.zeros(len(parts[0]))
+    for part, unit in zip(parts, (HOUR, MINUTE, SECOND), strict=False):
+        time += np.rint(np.clip(part, -1e6, 1e6) * unit)
+    return np.where((time >= 0) & (time <= DAY), time, NO_TIME).astype(np.int64)
+
+
 def stamps_from_parts(parts: list[NDArray[np.float64]]) -> Stamps:
     """From columns of year, month and day, and any of hour, minute and second."""
     whole = np.isfinite(parts).all(axis=0) & (np.abs(parts) < 10000).all(axis=0)
     year, month, day, *clock = (np.where(whole, part, 0) for part in parts)
-    time = np.zeros(len(year), np.int64)
-    for part, unit in zip(clock, (HOUR, MINUTE, SECOND), strict=False):
-        time += np.rint(part * unit).astype(np.int64)
-    time[(time < 0) | (time > DAY)] = NO_TIME
+    time = clock_from_parts(clock) if clock else np.zeros(len(year), np.int64)
     return Stamps(_join(year.astype(int), month.astype(int), day.astype(int), time))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tinyml.workflows.tables.clock_numbers import clock_form, read_clock, spell_clock
 from tinyml.workflows.tables.names import find_column, words
 from tinyml.workflows.tables.report import Report, listed, quoted
 from tinyml.workflows.tables.sheet import Options, Sheet, is_empty
@@ -18,8 +19,10 @@ from tinyml.workflows.tables.stamps import (
     NO_TIME,
     ORDERS,
     SECOND,
+    Micros,
     Order,
     Stamps,
+    clock_from_parts,
     parse_stamps,
     stamps_from_parts,
 )
@@ -31,6 +34,9 @@ _TIME_NAME = re.compile(
     r"|^(\w+ )?(times?|zeit|dt|t|utc|unix)( ?[(\[].*| [mun]?s| utc)?$"
 )
 _DURATION_NAME = re.compile(r"\b(run|up|on|elapsed|operating|cycle|total) ?time|运行")
+_CLOCK_NAME = re.compile(
+    r"(time( of day)?|(uhr)?zeit|heure|hora|hhmm(ss)?|hr ?mn|时间)( ?[(\[].*)?"
+)
 _PART_NAMES = (
     "year yyyy yr jahr 年", "month mm mo monat 月", "day dd dy tag 日", "hour hh hr stunde 时",
     "minute min mn 分", "second sec ss 秒",
@@ -54,6 +60,7 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
     shapes = {name: _usual_shape(c) for name, c in sheet.columns.items() if c.dtype.kind == "S"}
     dates = [name for name, shape in shapes.items() if shape and shape.has_date]
     clocks = [name for name, shape in shapes.items() if shape and not shape.has_date]
+    clocks = [name for name in clocks if not _DURATION_NAME.search(words(name))]
     numbers = [name for name, cells in sheet.columns.items() if cells.dtype.kind == "f"]
     named = [name for name in sheet.columns if name not in shapes and _names_time(name)]
     counted = [name for name in named if _number_form(_numbers(sheet, name, 500))]
@@ -69,8 +76,7 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
             return [name]
         position = list(sheet.columns).index
         nearest = sorted(clocks, key=lambda clock: abs(position(clock) - position(name) - 0.1))
-        hours = [n for n in numbers if words(n) in _PART_NAMES[3].split()]
-        return [name, *(nearest or hours)[:1]]
+        return [name, *(nearest[:1] or _clock_parts(sheet) or _numeric_clock(sheet, name))]
 
     def merit(used: list[str]) -> tuple[float, bool]:
         """The time of a row differs from row to row. With a zone it is better still."""
@@ -81,7 +87,8 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
 
     if options.time:
         name = find_column(options.time, sheet.columns, sheet.report.source)
-        name = dates[0] if name in clocks and dates else name
+        if dates and name in [*clocks, *_numeric_clock(sheet, dates[0])]:
+            name = dates[0]
         used = _calendar_parts(sheet, name) or with_clock(name)
     elif candidates:
         used = max(map(with_clock, candidates), key=merit)
@@ -110,7 +117,7 @@ def side_by_side(sheet: Sheet, times: TimeColumns) -> list[tuple[Sheet, TimeColu
 
 def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | None) -> Stamps:
     report = sheet.report.about(listed(used))
-    if len(used) > 2:
+    if used == _calendar_parts(sheet, None):
         stamps = stamps_from_parts([_numbers(sheet, name) for name in used])
     elif options.time_format:
         stamps = _with_format(sheet, used, options.time_format, report)
@@ -130,17 +137,24 @@ def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | 
     return stamps
 
 
+def _read_clock(sheet: Sheet, names: list[str], report: Report) -> Stamps:
+    """The time of day, from the columns beside a date."""
+    cells = sheet.columns[names[0]]
+    if cells.dtype.kind != "f":
+        return parse_stamps(cells, report, dated=False)
+    if form := _form_of_clock(sheet, names[0]):
+        report.note(f"read {quoted(names[0])} as {form}")
+        return Stamps(read_clock(cells, form))
+    return Stamps(clock_from_parts([sheet.columns[name] for name in names]))
+
+
+def _on_days(days: Micros, clock: Stamps) -> Micros:
+    known = (days != NO_TIME) & (clock.wall != NO_TIME)
+    return np.where(known, days // DAY * DAY + clock.wall, NO_TIME)
+
+
 def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Report) -> Stamps:
-    clock = None
-    if len(used) == 2:
-        if sheet.columns[used[1]].dtype.kind == "f":
-            hours = sheet.columns[used[1]]
-            real = (hours >= 0) & (hours <= 24)
-            clock = Stamps(
-                np.where(real, (np.where(real, hours, 0) * DAY / 24).astype(int), NO_TIME)
-            )
-        else:
-            clock = parse_stamps(sheet.columns[used[1]], report, dated=False)
+    clock = _read_clock(sheet, used[1:], report) if used[1:] else None
     cells = sheet.columns[used[0]]
     if clock and (blank := is_empty(cells)).mean() > 0.4:
         report.note("a row with no date takes that of the row above")
@@ -149,8 +163,7 @@ def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Repo
         report.note(f"read as {form}{' since 1970' if form in _EPOCH_UNITS else ''}")
         stamps = _from_numbers(numbers, form)
         if clock:
-            known = (stamps.wall != NO_TIME) & (clock.wall != NO_TIME)
-            stamps.wall = np.where(known, stamps.wall // DAY * DAY + clock.wall, NO_TIME)
+            stamps.wall = _on_days(stamps.wall, clock)
     else:
         if cells.dtype.kind != "S":
             cells = np.array([cell.encode()[:80] for cell in _spelt(sheet, used[0])])
@@ -170,9 +183,15 @@ def _with_format(sheet: Sheet, used: list[str], time_format: str, report: Report
         name := "".join(date.groups()).lower()
     ) in ORDERS:
         return _by_grammar(sheet, used, Order(name, is_binding=True), report)
+    if used[1:] and not re.search("%[HIRTXc]", time_format):  # It describes the date alone.
+        days = _with_format(sheet, used[:1], time_format, report).wall
+        clock = _read_clock(sheet, used[1:], report)
+        return dataclasses.replace(clock, wall=_on_days(days, clock))
     texts = pd.Series(_spelt(sheet, used[0]))
-    if len(used) == 2:
-        texts += " " + pd.Series(_spelt(sheet, used[1]))
+    for name in used[1:]:
+        form = _form_of_clock(sheet, name)
+        cells = spell_clock(sheet.columns[name], form) if form else _spelt(sheet, name)
+        texts += " " + pd.Series(cells)
     zoned = "%z" in time_format.lower()
     try:
         times = pd.to_datetime(texts, format=time_format, errors="coerce", utc=zoned)
@@ -261,11 +280,45 @@ def _from_numbers(numbers: NDArray[np.float64], form: str) -> Stamps:
 
 def _calendar_parts(sheet: Sheet, first: str | None) -> list[str]:
     """Columns named year, month, day and so on, as far as they go."""
+    used = _named_parts(sheet, _PART_NAMES)
+    return used if len(used) >= 3 and first in (None, used[0]) else []
+
+
+def _clock_parts(sheet: Sheet) -> list[str]:
+    return _named_parts(sheet, _PART_NAMES[3:])
+
+
+def _named_parts(sheet: Sheet, parts: tuple[str, ...]) -> list[str]:
     by_name = {words(name): name for name in sheet.columns}
+    if "min" in by_name and ("max" in by_name or not _are_minutes(sheet, by_name["min"])):
+        del by_name["min"]  # It is a minimum.
     used = []
-    for spellings in _PART_NAMES:
+    for spellings in parts:
         name = next((by_name[word] for word in spellings.split() if word in by_name), None)
         if name is None or sheet.columns[name].dtype.kind != "f":
             break
         used.append(name)
-    return used if len(used) >= 3 and first in (None, used[0]) else []
+    return used
+
+
+def _are_minutes(sheet: Sheet, name: str) -> bool:
+    numbers = _numbers(sheet, name, 500)
+    return bool(np.isin(numbers[~np.isnan(numbers)], np.arange(61)).all())
+
+
+def _form_of_clock(sheet: Sheet, name: str) -> str | None:
+    cells = sheet.columns[name]
+    is_named = cells.dtype.kind == "f" and _CLOCK_NAME.fullmatch(words(name))
+    return clock_form(cells) if is_named else None
+
+
+def _numeric_clock(sheet: Sheet, date: str) -> list[str]:
+    """Numbers called "time" are a clock, and no duration, if they run through each day."""
+    for name in sheet.columns:
+        if name != date and _form_of_clock(sheet, name):
+            days = np.asarray(sheet.columns[date])
+            steps = np.diff(_numbers(sheet, name))[days[1:] == days[:-1]]
+            fewer, more = sorted([(steps > 0).sum(), (steps < 0).sum()])
+            if more > 10 * (fewer + 1):
+                return [name]
+    return []
