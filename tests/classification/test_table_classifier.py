@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -101,3 +102,12 @@ def test_bad_tables(table):
         model.fit({"x": [1, 2], "y": ["a"]})
     with pytest.raises(ValueError, match="same name"):
         model.fit(table.set_axis(["x", "x", "y"], axis=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*missing cell")
+@pytest.mark.parametrize(("kind", "gap"), [(float, None), (float, pd.NA), (Decimal, None)])
+def test_numbers_held_as_objects_are_numbers(table, kind, gap):
+    objects = table.assign(x=pd.Series([gap, *map(kind, table["x"][1:])], dtype=object))
+    table.loc[0, "x"] = np.nan
+    expected = tinyml.TableClassifier("y").fit(table).predict_proba(table)
+    assert np.array_equal(tinyml.TableClassifier("y").fit(objects).predict_proba(objects), expected)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ MAX_FEATURE_CELLS = 500_000_000
 _MOST_COMPARED = 20_000
 # A category, or a number's absence, needs this many rows before anything is learnt from it.
 _FEWEST_ROWS = 3
+# Databases give decimals.
+_NUMBER = (int, float, np.number, Decimal)
 
 
 def as_column(cells: Any) -> Column | None:
@@ -28,20 +31,24 @@ def as_column(cells: Any) -> Column | None:
     if isinstance(cells, Labelled):
         return cells
     if not hasattr(cells, "dtype"):
-        cells = np.array([np.nan if cell is None else cell for cell in cells], object)
+        cells = np.fromiter(cells, object, len(cells))
     if cells.dtype.kind in "Mm":
         return None
     if hasattr(cells, "cat") and len(cells.cat.categories) > _MOST_COMPARED:
         return Labelled(
             cells.cat.codes.to_numpy(np.intp), list(map(str, cells.cat.categories.tolist()))
         )
-    is_listed_numbers = cells.dtype == object and all(
-        isinstance(c, int | float | np.number) for c in cells
-    )
-    return as_numbers(cells) if cells.dtype.kind in "biuf" or is_listed_numbers else labelled(cells)
+    if cells.dtype == object and all(isinstance(c, _NUMBER) or _is_absent(c) for c in cells):
+        cells = np.array([np.nan if _is_absent(cell) else cell for cell in cells], np.float64)
+    return _as_numbers(cells) if cells.dtype.kind in "biuf" else labelled(cells)
 
 
-def as_numbers(cells: Any) -> Numbers:
+def _is_absent(cell: object) -> bool:
+    """None, or pandas' NA, which is known by name so that pandas need not be there."""
+    return cell is None or type(cell).__name__ == "NAType"
+
+
+def _as_numbers(cells: Any) -> Numbers:
     numbers = np.asarray(cells.astype(np.float64))
     return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
 
