@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from plain_softmax import log_softmax
 
-from tinyml import SoftmaxRegression
+from tinyml import SoftmaxRegression, load
 from tinyml.models.estimators.exceptions import NotFittedError
 
 METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function"]
@@ -94,3 +94,18 @@ def test_refusals(method, rows):
         X[-1] = row
         with pytest.raises(ValueError, match=message):
             call(X)
+
+
+def test_assigned_coefficients_are_saved_only_if_they_can_be_loaded(tmp_path):
+    model, path = model_with(np.ones((3, 2)), np.arange(3.0)), tmp_path / "model"
+    model.save(path)
+    for coef, message in [(np.full((3, 2), np.nan), "NaN"), (np.ones((4, 2)), "classes_")]:
+        model.coef_, model.intercept_ = coef, np.zeros(len(coef))
+        with pytest.raises(ValueError, match=message):
+            model.save(path)
+    assert load(path).predict([[1, 2]]) == [12]
+
+
+def test_text_labels_are_not_scored_against_numbers():
+    with pytest.raises(ValueError, match="text never equals a number"):
+        model_with(np.ones((1, 1)), np.zeros(1)).score([[1.0]], ["11"])

@@ -8,6 +8,7 @@ from tinyml import SoftmaxRegression
 
 pytest.importorskip("sklearn")
 
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -69,3 +70,8 @@ def test_its_handlers_catch_our_errors_and_warnings():
     with pytest.raises(NotFittedError) as caught:
         SoftmaxRegression().predict(X)
     assert pickle.loads(pickle.dumps(caught.value)).args == caught.value.args
+
+
+def test_it_is_a_classifier_to_releases_without_tags_too():
+    assert is_classifier(SoftmaxRegression())
+    assert SoftmaxRegression._estimator_type == "classifier"

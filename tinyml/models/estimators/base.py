@@ -67,7 +67,7 @@ class Estimator(Savable):
             parameters["random_state"] = None  # A generator is the caller's, not the model's.
         return {
             "parameters": parameters,
-            "feature_count": self.n_features_in_,
+            "feature_count": getattr(self, "n_features_in_", None),
             "feature_names": getattr(self, "feature_names_in_", None),
         }
 
@@ -100,6 +100,8 @@ class Estimator(Savable):
 
 
 class Classifier(Estimator):
+    _estimator_type = "classifier"  # What scikit-learn read before it had tags, in 1.6.
+
     classes_: Labels
 
     if TYPE_CHECKING:
@@ -111,18 +113,26 @@ class Classifier(Estimator):
     ) -> float:
         """The share of rows that `predict(X, **options)` gets right."""
         predicted = self.predict(X, **options)
-        right = predicted == as_labels(y, len(predicted))
+        truth = as_labels(y, len(predicted))
+        if len(truth) and isinstance(truth[0], str) != isinstance(predicted[0], str):
+            raise ValueError(
+                f"y has labels such as {truth[:1].tolist()}, but the classes are such as "
+                f"{predicted[:1].tolist()}: text never equals a number"
+            )
+        right = predicted == truth
         return float(np.average(right, weights=as_sample_weight(sample_weight, len(right))))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.estimator_type, tags.classifier_tags = self._estimator_type, ClassifierTags()
         return tags
 
 
 class Regressor(Estimator):
+    _estimator_type = "regressor"
+
     if TYPE_CHECKING:
 
         def predict(self, X: Any) -> Any: ...
@@ -147,5 +157,5 @@ class Regressor(Estimator):
         from sklearn.utils import RegressorTags
 
         tags = super().__sklearn_tags__()
-        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        tags.estimator_type, tags.regressor_tags = self._estimator_type, RegressorTags()
         return tags

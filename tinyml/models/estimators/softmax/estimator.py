@@ -206,9 +206,23 @@ class SoftmaxRegression(Classifier):
         return Network([Dense.from_weights(coef, intercept, "softmax")])
 
     def _to_fields(self) -> dict[str, Any]:
-        fields, (coef, intercept) = super()._to_fields(), self._coefficients()
-        fields |= {"coef": coef, "intercept": intercept, "classes": np.asarray(self.classes_)}
-        return fields | {"iterations": int(self.n_iter_[0])}
+        self._require_fitted()
+        coef, intercept = self._coefficients()
+        # These may have been assigned, and a file that cannot be read back must not be written.
+        require_finite(coef, "coef_")
+        require_finite(intercept, "intercept_")
+        classes = np.asarray(getattr(self, "classes_", ()))
+        if classes.shape != (max(len(coef), 2),):
+            raise ValueError(f"coef_ has shape {coef.shape}, but classes_ has {classes.shape}")
+        if hasattr(self, "feature_names_in_") and len(self.feature_names_in_) != coef.shape[1]:
+            raise ValueError(f"coef_ has shape {coef.shape}, which does not fit feature_names_in_")
+        return super()._to_fields() | {
+            "feature_count": coef.shape[1],
+            "coef": coef,
+            "intercept": intercept,
+            "classes": classes,
+            "iterations": int(getattr(self, "n_iter_", [0])[0]),
+        }
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
