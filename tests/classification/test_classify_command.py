@@ -154,6 +154,7 @@ def test_refusals(cli, model, tmp_path, write_file):
         ((*classify, "load_kw"), "like a measurement"),
         ((*classify, "outside_temp"), "like a measurement"),
         ((*classify, "step", "--save", copy), "would be overwritten"),
+        ((*classify, "step", "--save", tmp_path), "is a folder"),
         ((*classify, "step", "--plot", tmp_path / "none" / "a.png"), "no such folder"),
         (("classify", write_file("x,y\n1,a\n5,a\n"), "--target", "y"), "only 'a'"),
         (

@@ -57,12 +57,14 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
     for path in filter(None, outputs):
         if not os.path.isdir(os.path.dirname(path) or "."):
             raise ValueError(f"{path}: there is no such folder")
-        for other in taken:
-            exist = os.path.exists(path) and os.path.exists(other)
-            if (
-                os.path.samefile(path, other)
-                if exist
-                else os.path.abspath(path) == os.path.abspath(other)
-            ):
-                raise ValueError(f"{path} would be overwritten; choose another name for the output")
+        if os.path.isdir(path):
+            raise ValueError(f"{path} is a folder; name a file for the output")
+        if any(_are_one_file(path, other) for other in taken):
+            raise ValueError(f"{path} would be overwritten; choose another name for the output")
         taken.append(path)
+
+
+def _are_one_file(path: str, other: str) -> bool:
+    if os.path.exists(path) and os.path.exists(other):
+        return os.path.samefile(path, other)
+    return os.path.abspath(path) == os.path.abspath(other)
