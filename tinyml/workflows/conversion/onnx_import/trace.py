@@ -37,7 +37,8 @@ class Stage:
         return self.link and self.link.layer
 
     def identities(self, moment: int = AS_COMPUTED) -> Array:
-        return np.arange(self.width) + ((self.number << _MOMENT_BITS | moment) << _COLUMN_BITS)
+        first = (self.number << _MOMENT_BITS | moment) << _COLUMN_BITS
+        return np.arange(self.width, dtype=np.int64) + first
 
     def chain(self) -> list[Stage]:
         stages = [self]
