@@ -23,7 +23,8 @@ def test_files_of_version_1(name, cases_dir, tmp_path):
     folder = cases_dir / "models" / "version-1"
     model, case = tinyml.load(folder / f"{name}.tinyml"), np.load(folder / f"{name}.npz")
     found = outputs(model, case["x"])
-    np.testing.assert_allclose(found, case["y"], rtol=0, atol=2e-6, strict=True)
+    assert (found.shape, found.dtype) == (case["y"].shape, case["y"].dtype)
+    np.testing.assert_allclose(found, case["y"], rtol=0, atol=2e-6)
 
     model.save(tmp_path / "again")
     for copy in (tinyml.load(tmp_path / "again"), pickle.loads(pickle.dumps(model))):

@@ -50,8 +50,8 @@ def encode_labels(labels: Labels) -> tuple[Labels, Codes]:
     classes, codes = _encode_sortable(labels)
     if kind == "f" and len(classes) > max(20, len(labels) // 2) and (classes % 1).any():
         raise ValueError(
-            f"y looks continuous, with {len(classes)} values in {len(labels)} rows: "
-            "a classifier needs labels that repeat"
+            f"Unknown label type: y looks continuous, with {len(classes)} values in "
+            f"{len(labels)} rows, and a classifier needs labels that repeat"
         )
     return classes, codes
 
