@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from tinyml import read_log, read_table
-from tinyml.workflows.tables.log import held_columns
 from tinyml.workflows.tables.report import ReadingWarning
 
 
@@ -50,12 +49,12 @@ def test_same_readings(logs, clean, write_file, name, first, zone):
         assert_same(log, clean)
         assert (log.columns[0], str(log.index.tz)) == (first, zone)
         assert log.shape[1] == 5 + (name == "thermostat-report.csv")
-        assert held_columns(log) == []
+        assert log.attrs["held"] == []
 
 
 def test_changes_hold_until_the_next_row(logs, clean):
     log = read_log(logs / "home-assistant.csv")
-    assert held_columns(log) == list(log.columns)
+    assert log.attrs["held"] == list(log.columns)
     gap = log["sensor.outdoor"].isna()
     assert list(log.index[gap].strftime("%H:%M:%S.%f")) == ["15:05:00.120000", "15:06:00.480000"]
     assert_same(log[~gap], clean)

@@ -80,11 +80,6 @@ def read_logs_by(
     return logs, report.lines
 
 
-def held_columns(log: pd.DataFrame) -> list[str]:
-    """The columns in which a row is a change of state, and no row means no change."""
-    return [name for name in log.attrs.get("held", ()) if name in log.columns]
-
-
 def _read_series(
     paths: FilePath | Iterable[FilePath], options: Options, by: str | None, report: Report
 ) -> tuple[dict[str, list[Series]], tzinfo | None]:

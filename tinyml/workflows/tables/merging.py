@@ -14,7 +14,6 @@ from tinyml.workflows.tables.stamps import DAY, Micros, is_rising, spell
 from tinyml.workflows.tables.values import Values, read_categories
 from tinyml.workflows.tables.zones import time_index
 
-Positions = NDArray[np.intp]
 # Where clocks start when a logger boots without the time.
 _BOOT_DAYS = np.array(["1900", "1970", "1980", "2000"], "datetime64[us]").view(np.int64)
 

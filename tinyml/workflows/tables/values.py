@@ -33,7 +33,7 @@ def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
         codes, names = index.factorize()
         return pd.Categorical.from_codes(codes, pd.Index(names))
     codes, spellings = distinct(cells)
-    uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
+    uses = _uses(codes, len(spellings))
     # A last entry for code -1, the empty cell.
     numbers = np.full(len(spellings) + 1, np.nan)
     is_text = np.fromiter(map(isinstance, spellings, repeat(str)), bool, len(spellings))
@@ -81,11 +81,16 @@ def read_categories(cells: Cells, report: Report) -> pd.Categorical:
 def distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each cell's code, -1 if it is empty, and the spellings that occur."""
     if isinstance(cells, pd.Categorical) and len(cells.categories) < len(cells):
-        used = np.bincount(cells.codes + np.intp(1), minlength=len(cells.categories) + 1)[1:]
-        if used.all():
-            return cells.codes.astype(np.intp), cells.categories.to_numpy(object)
+        codes = cells.codes.astype(np.intp)
+        if _uses(codes, len(cells.categories)).all():
+            return codes, cells.categories.to_numpy(object)
     codes, spellings = pd.factorize(cells)
     return codes, np.asarray(spellings, object)
+
+
+def _uses(codes: NDArray[np.intp], spellings: int) -> NDArray[np.intp]:
+    """How many cells have each spelling."""
+    return np.bincount(codes + 1, minlength=spellings + 1)[1:]
 
 
 def _rarely_repeats(cells: Cells) -> bool:
@@ -123,7 +128,7 @@ def _fill_numbers(
 
 def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd.Categorical:
     """Spellings that differ only in case or width are one category, under the commonest."""
-    uses = np.bincount(codes + 1, minlength=len(spellings) + 1)[1:]
+    uses = _uses(codes, len(spellings))
     texts = [tidy(cell) if isinstance(cell, str) else f"{cell:.15g}" for cell in spellings]
     keys = [category_key(text) for text in texts]
     chosen: dict[str, str] = {}
