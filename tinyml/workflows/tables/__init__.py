@@ -6,8 +6,8 @@ A file passes through these modules in order:
     sample, layout       separator, header and first row of data, from the first lines
     trimming, parsing    lines that are no rows, and the call to pandas' parser
     sheet                the cells, a column at a time
-    time_columns         which columns hold the time; `stamps` parses them by `stamp_grammar`
-    clock_numbers        a time of day that is a plain number, such as 0730
+    time_columns         which columns hold the time
+    time_values          their values: text by `stamps` and `stamp_grammar`, or `numeric_times`
     instants, zones      the times of all files in one zone
     values, spellings    numbers, on/off states, categories and missing cells
     table                `read_table` ends here

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tinyml.workflows.tables import zones
 from tinyml.workflows.tables.sheet import Options, Sheet
 from tinyml.workflows.tables.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
-from tinyml.workflows.tables.time_columns import TimeColumns, read_stamps
+from tinyml.workflows.tables.time_columns import TimeColumns
+from tinyml.workflows.tables.time_values import read_stamps
 
 
 @dataclass

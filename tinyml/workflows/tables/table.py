@@ -18,7 +18,8 @@ from tinyml.workflows.tables.report import Report, count, listed, quoted
 from tinyml.workflows.tables.sheet import Options, Sheet, is_empty, read_sheet
 from tinyml.workflows.tables.sources import FilePath
 from tinyml.workflows.tables.stamps import NO_TIME, Order
-from tinyml.workflows.tables.time_columns import TimeColumns, find_time_columns, read_stamps
+from tinyml.workflows.tables.time_columns import TimeColumns, find_time_columns
+from tinyml.workflows.tables.time_values import read_stamps
 from tinyml.workflows.tables.values import read_categories
 from tinyml.workflows.tables.zones import time_index
 
