@@ -200,3 +200,10 @@ def test_min_may_be_a_reading(write_file, lowest, other):
     log = read_log(write_file(f"year,month,day,hour,min,{other}\n{rows}"))
     assert list(log) == ["min", other]
     assert list(log.index) == list(QUARTERS[:24:4])
+
+
+@pytest.mark.parametrize("hours", [12, 24])
+def test_the_end_of_a_period_is_no_offset(write_file, hours):
+    rows = "".join(f"2024-01-13,{h:02}:00-{(h + 1) % 24:02}:00,1.5\n" for h in range(hours))
+    with pytest.raises(ValueError, match="these are periods"):
+        read_log(write_file("date,time,kwh\n" + rows))

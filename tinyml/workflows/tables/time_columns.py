@@ -10,11 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.workflows.tables.names import find_column, words
-from tinyml.workflows.tables.numeric_times import (
-    EPOCH_UNITS,
-    clock_form,
-    number_form,
-)
+from tinyml.workflows.tables.numeric_times import EPOCH_UNITS, clock_form, number_form
 from tinyml.workflows.tables.sheet import Options, Sheet, is_empty
 from tinyml.workflows.tables.stamp_grammar import Shape, shape_of
 from tinyml.workflows.tables.zones import zone_in_name

@@ -41,6 +41,8 @@ def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | 
         stamps = _with_format(sheet, used, options.time_format, report)
     else:
         stamps = _by_grammar(sheet, used, order, report)
+    if _are_periods(stamps):
+        raise report.error("these are periods, such as 07:00-07:30; keep only one end of each")
     resolve_abbreviations(stamps, options.timezone, report)
     if stamps.wall.min() != NO_TIME:
         return stamps
@@ -53,6 +55,16 @@ def read_stamps(sheet: Sheet, used: list[str], options: Options, order: Order | 
             "with --time and its form with --time-format, as in '%d/%m/%Y %H:%M'"
         )
     return stamps
+
+
+def _are_periods(stamps: Stamps) -> bool:
+    """The end of `07:00-07:30` reads like an offset from UTC, but moves on with the clock."""
+    if stamps.offsets is None:
+        return False
+    wall, offsets = stamps.wall[:200], stamps.offsets[:200]
+    known = (wall != NO_TIME) & (offsets != NO_TIME)
+    lengths = (-offsets[known] - wall[known]) % DAY
+    return len(np.unique(offsets[known])) > 2 and len(np.unique(lengths)) == 1
 
 
 def _by_grammar(sheet: Sheet, used: list[str], order: Order | None, report: Report) -> Stamps:
