@@ -2,7 +2,10 @@
 
 @cython.final
 cdef class Design:
-    """Call `moments`, then `fill`. Rows whose weight is 0 count for nothing in either."""
+    """Call `moments`, then `fill`. Rows whose weight is 0 count for nothing in either.
+
+    The copy is float32 if the source is, or if it may be `rounded` once it is standardised.
+    """
 
     cdef readonly Py_ssize_t rows, features
     cdef readonly bint single
@@ -16,9 +19,10 @@ cdef class Design:
     cdef Py_ssize_t shares
     cdef double work
 
-    def __cinit__(self, Columns source not None, weights, spread):
+    def __cinit__(self, Columns source not None, weights, spread, bint rounded=False):
         self.source, self.weight_array, self.spread = source, weights, spread
-        self.rows, self.features, self.single = source.rows, source.features, source.single
+        self.rows, self.features = source.rows, source.features
+        self.single = source.single or rounded
         self.weights = <double*>data_of(weights, cnp.NPY_DOUBLE, 1, self.rows)
         self.work = <double>READ_WORK * self.rows * self.features
         self.shares = shares_for(self.work, blocks_for(self.rows))
@@ -58,6 +62,10 @@ cdef class Design:
             else:
                 add_products(self, <double*>scratch.data, parameters, count, block, out)
         return 0
+
+    def longest_row(self):
+        """The largest norm of a row, with the 1 for its intercept."""
+        return sqrt(self.sizes_array.max())
 
     def largest_score(self, vectors):
         """The largest product of one of `vectors` with a row."""

@@ -92,8 +92,8 @@ cdef class Newton:
     cdef bint chosen
     cdef double refreshed_value, refresh_work, slope, old_slope
 
-    def __cinit__(self, Objective objective not None, point):
-        self.objective, self.point = objective, point
+    def __cinit__(self, Objective objective not None, point, Py_ssize_t steps=0):
+        self.objective, self.point, self.steps = objective, point, steps
         self.size = objective.classes * objective.columns
         self.step, self.trial, self.gradient, self.other_gradient, self.solved, self.old_solved = [
             zeros(objective.classes, objective.columns) for _ in range(6)]

@@ -1,6 +1,7 @@
 """Threads, memory, imports and signals."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -64,6 +65,7 @@ assert threading.active_count() == 1
 
 @pytest.mark.parametrize(("rows", "threads"), [(100, 1), (30_000, 2)])
 def test_ctrl_c_stops_a_fit_that_would_take_hours(set_threads, rows, threads):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
     set_threads(threads)
     X, y = simulated(rows, 20, 5)
     model = SoftmaxRegression(solver="gd", learning_rate=1e-9, max_iter=2**31)

@@ -57,6 +57,19 @@ def test_nearly_separable(shape, dtype):
     assert_minimum(X.astype(dtype), y, C=1e4)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_few_wild_readings(seed):
+    X, y = simulated(3000, 6, 3, signal=10)
+    X[np.random.default_rng(seed).integers(3000, size=3), 0] *= 1e6
+    assert_minimum(X, y, C=1000)
+
+
+def test_a_fit_that_float32_cannot_finish_ends_in_float64():
+    X, y = simulated(4000, 10, 3)
+    X[:, 0] += 1000 * y
+    assert gap_to_minimum(SoftmaxRegression(1000).fit(X, y), X, y) < 1e-7
+
+
 def test_rare_categories_and_rare_classes():
     random = np.random.default_rng(0)
     X = np.hstack([np.eye(n)[np.minimum(random.zipf(1.6, 4000) - 1, n - 1)] for n in (8, 50)])

@@ -81,7 +81,9 @@ def main():
     signal.signal(signal.SIGPROF, stop)
     resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     flags = [str(corpus), f"-artifact_prefix={folder}/", f"-max_len={target.MOST_BYTES}"]
-    atheris.Setup([sys.argv[0], *flags, "-timeout=600"], one, custom_mutator=mutate)
+    atheris.Setup(
+        [sys.argv[0], *flags, "-timeout=600", "-rss_limit_mb=0"], one, custom_mutator=mutate
+    )
     atheris.Fuzz()
 
 

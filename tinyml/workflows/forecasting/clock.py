@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyml.runtime.model_file.fields import ModelFileError
 from tinyml.workflows.tables.report import quoted
 
 Integers = NDArray[np.int64]
@@ -94,7 +95,8 @@ class Clock:
         try:
             return cls(ZoneInfo(field))
         except KeyError:
-            raise ImportError(f"this system lacks the zone {field!r}: pip install tzdata") from None
+            message = f"needs the zone {field!r}, which this system lacks: pip install tzdata"
+            raise ModelFileError(message) from None
 
     def require_alike(self, zoned: bool, what: str) -> None:
         if zoned and self.zone is None:

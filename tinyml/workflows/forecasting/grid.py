@@ -20,6 +20,7 @@ Flags = NDArray[np.bool_]
 MOST_CELLS = 100_000_000  # Times channels. Ten years by the minute are 5 million a channel.
 # A log of changes with no row from any sensor for this long was not being written.
 _LONGEST_SILENCE = DAY
+_MOST_LOOKS = 15
 
 
 class Readings(NamedTuple):
@@ -116,8 +117,9 @@ class Grid:
             means[:, channel] = _means(cell, values[:, channel], len(ticks))
         if held.any():
             # A state is looked up several times a cell, so that it counts for as long as it lasted.
-            looks = self.step // self.spacing
-            moments = (self.time_of(ticks)[:, None] - self.spacing * np.arange(looks)).ravel()
+            pace = max(self.spacing, self.step // _MOST_LOOKS)
+            looks = self.step // pace
+            moments = (self.time_of(ticks)[:, None] - pace * np.arange(looks)).ravel()
             row = np.searchsorted(times, moments, "right") - 1
             live = np.flatnonzero((row >= 0) & (moments - times[row] <= _LONGEST_SILENCE))
             for channel in np.flatnonzero(held):

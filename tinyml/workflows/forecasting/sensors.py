@@ -32,6 +32,8 @@ class Sensor:
     def from_fields(cls, fields: Fields) -> Self:
         flags = fields.take("planned", bool), fields.take("held", bool)
         name, categories = fields.take("name", str), fields.take("categories", tuple)
+        if not all(isinstance(each, str) for each in categories):
+            raise ValueError(f"the states of {quoted(name)} are not text")
         return cls(name, categories, *flags, fields.take("patience", int))
 
     def encode(self, cells: Any) -> Floats:

@@ -98,6 +98,7 @@ class SoftmaxRegression(Classifier):
             fit_intercept=bool(self.fit_intercept),
             class_weight=self.class_weight,
             own_units=self.solver == "gd",
+            may_round=self.solver == "auto" and self.tol is None,
         )
         start = self._warm_start(problem)
         if self.solver == "gd":

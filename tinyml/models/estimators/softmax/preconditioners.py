@@ -18,7 +18,7 @@ def first_choice(problem: Problem) -> Preconditioner:
     """The one that is fastest on most data of this shape."""
     objective = problem.objective
     classes, columns, rows = objective.classes, objective.columns, objective.design.rows
-    room = max(_ROOM, rows * columns // (6 if objective.design.single else 3))
+    room = max(_ROOM, rows * columns // (6 if problem.features.columns.single else 3))
     unknowns = (classes - 1) * columns
     terms = min(10 * unknowns, rows * (classes - 1))
     blocks_repay = columns**2 * (terms / 2 + unknowns / 6) < 60 * objective.work + 3e6

@@ -22,13 +22,19 @@ from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, Indices
 _CONSTANT = 1e-14
 # A stronger penalty leaves the same probabilities, and could overflow.
 _STRONGEST = 1e100
+# An error e in the gradient costs the objective at most e²/(2·penalty). From this penalty up,
+# float32's errors stay far inside the default tolerance.
+_WEAKEST_FOR_FLOAT32 = 1e-7
+# Passes of fewer multiply-adds cost less than the Python around them.
+TINY_PASS = 3e5
 
 
 class Problem:
     """Mean cross-entropy on (X - centre)·scale, plus a penalty for each column.
 
     Solvers get well-scaled columns even without `standardize`: the penalty makes up for the scale.
-    With `own_units`, they get X itself in that case.
+    With `own_units`, they get X itself in that case. With `may_round`, they get z-scores in float32
+    where that is safe, which halves the time of a pass, until `stop_rounding`.
     """
 
     def __init__(
@@ -42,6 +48,7 @@ class Problem:
         fit_intercept: bool,
         class_weight: Any,
         own_units: bool,
+        may_round: bool,
     ) -> None:
         self.features, self.fit_intercept = features, fit_intercept
         self._read_targets(y, sample_weight, class_weight)
@@ -49,7 +56,11 @@ class Problem:
         columns_in_one = 2 if len(self.classes) == 2 else 1
         strength = min(columns_in_one / C / self._total_weight, _STRONGEST)
 
-        design = Design(features.columns, self._sample_weight, spread)
+        columns = features.columns
+        is_large = columns.rows * len(self.classes) * (2 * columns.features + 50) > TINY_PASS
+        is_safe = may_round and standardize and strength >= _WEAKEST_FOR_FLOAT32
+        self.rounded = is_large and is_safe and not columns.single
+        design = Design(columns, self._sample_weight, spread, self.rounded)
         mean, variance = self._moments(design)
         centred = standardize or (fit_intercept and not own_units)
         self.centre = mean if centred else np.zeros(len(mean))
@@ -65,6 +76,14 @@ class Problem:
         penalty = np.zeros(len(mean) + 1)
         penalty[:-1] = strength if standardize else strength * self.scale * self.scale
         self.strength = strength
+        self.objective = self._objective(design, self._codes, self._weights, penalty)
+
+    def stop_rounding(self) -> None:
+        """Replace `objective`. The old copy of X is freed first, if no solver still holds it."""
+        penalty, self.rounded = self.objective.penalty, False
+        del self.objective
+        design = Design(self.features.columns, self._sample_weight, spread)
+        design.fill(self.centre, self.scale)
         self.objective = self._objective(design, self._codes, self._weights, penalty)
 
     def _read_targets(self, y: Any, sample_weight: Any, class_weight: Any) -> None:
@@ -116,7 +135,7 @@ class Problem:
         weights = None if self._weights is None else self._weights[::stride].copy()
         if weights is not None and not weights.max() > 1e-9:
             return None
-        design = Design(self.features.every(stride), weights, spread)
+        design = Design(self.features.every(stride), weights, spread, self.rounded)
         design.fill(self.centre, self.scale)
         return self._objective(design, self._codes[::stride].copy(), weights, penalty)
 

@@ -10,15 +10,18 @@ from tinyml._native import softmax as native
 from tinyml._native.softmax import Newton, Outcome, Preconditioner
 from tinyml.models.estimators.exceptions import ConvergenceWarning, warn
 from tinyml.models.estimators.softmax.preconditioners import LastResort, first_choice
-from tinyml.models.estimators.softmax.problem import Problem
+from tinyml.models.estimators.softmax.problem import TINY_PASS, Problem
 from tinyml.runtime.arrays import Floats
 
 _TOL = 1e-8
-# Passes of fewer multiply-adds cost less than the Python around them: go on to rounding error.
-_TINY_PASS, _TINY_TOL = 3e5, 1e-17
+# Where passes are tiny, go on to rounding error.
+_TINY_TOL = 1e-17
+# Below this objective, float32's errors would be too large a share of it.
+_LEAST_ROUNDED_VALUE = 1e-3
 # A prime, so that labels that repeat in a short cycle all reach the thinned rows.
 _THINNING = 11
 _USUAL_STEPS = 40
+_LARGE_MOVE = 0.1
 
 _NO_MINIMUM = "so the loss has no minimum and the size of the coefficients is arbitrary"
 
@@ -37,26 +40,49 @@ def minimise(
     else:
         solver, preconditioner.alike = Newton(objective, point), True
 
-    target, floor = _TOL if tol is None else tol, _floor(problem)
-    outcome = solver.run(preconditioner, target, min(max_iter, _USUAL_STEPS), floor)
+    target = _TOL if tol is None else tol
+    outcome = _run(problem, solver, preconditioner, target, min(max_iter, _USUAL_STEPS))
+    if problem.rounded and (outcome != Outcome.CONVERGED or solver.value < _LEAST_ROUNDED_VALUE):
+        steps = solver.steps
+        del solver, objective
+        problem.stop_rounding()
+        solver = Newton(objective := problem.objective, point, steps)
+        outcome = _run(problem, solver, preconditioner, target, min(max_iter, _USUAL_STEPS))
     if _unfinished(solver, outcome):
         # A hard problem. Go on until that has cost as much as a few exact steps, then take those.
         last_resort = LastResort(problem)
         patience = min(int(3 * last_resort.work / objective.work), max_iter // 2)
         if outcome == Outcome.OUT_OF_STEPS:
-            outcome = solver.run(preconditioner, target, patience, floor)
+            outcome = _run(problem, solver, preconditioner, target, patience)
         if _unfinished(solver, outcome) and solver.steps < max_iter:
             preconditioner = last_resort.make()
-            outcome = solver.run(preconditioner, target, max_iter, floor)
+            outcome = _run(problem, solver, preconditioner, target, max_iter)
 
     if outcome == Outcome.BELOW_FLOOR or _unfinished(solver, outcome):
         _warn_of(problem, outcome, solver.steps)
     elif problem.strength == 0 and _runs_away(problem, solver, preconditioner):
         message = f"separation: with no penalty, some rows are separable, {_NO_MINIMUM}"
         warn(message, ConvergenceWarning)
-    elif tol is None and objective.work < _TINY_PASS and not objective.design.single:
-        solver.run(preconditioner, _TINY_TOL, min(max_iter, solver.steps + 25), floor)
+    elif tol is None and objective.work < TINY_PASS and not objective.design.single:
+        solver.run(preconditioner, _TINY_TOL, min(max_iter, solver.steps + 25), _floor(problem))
     return point, solver.steps
+
+
+def _run(
+    problem: Problem, solver: Newton, preconditioner: Preconditioner, tol: float, max_steps: int
+) -> Outcome:
+    """A wild row's curvature dies away as its score moves, so the gain that is left may be far
+    above the estimate. While the next step would still move a score much, the aim is lowered."""
+    design, floor = problem.objective.design, _floor(problem)
+    outcome = solver.run(preconditioner, tol, max_steps, floor)
+    for tighter in (_TOL * 1e-2, _TOL * 1e-4):
+        if outcome != Outcome.CONVERGED or not problem.strength or not tighter < tol <= _TOL:
+            break
+        bound = design.longest_row() * float(np.square(solver.step).sum(1).max()) ** 0.5
+        if bound < _LARGE_MOVE or design.largest_score(solver.step) < _LARGE_MOVE:
+            break
+        outcome = solver.run(preconditioner, tighter, max_steps, floor)
+    return outcome
 
 
 def descend(
@@ -88,7 +114,7 @@ def _fit_thinned(problem: Problem, preconditioner: Preconditioner, prior: Floats
     """The first, damped steps need only a rough objective, so they are taken on a few rows."""
     objective = problem.objective
     rows = objective.design.rows // _THINNING
-    if rows < 2 * prior.size or objective.work < 2 * _TINY_PASS:
+    if rows < 2 * prior.size or objective.work < 2 * TINY_PASS:
         return None
     # Fewer rows overfit sooner, and may be separable where all the rows are not.
     penalty = np.maximum(3 * objective.penalty, 0.02 / rows)

@@ -93,7 +93,7 @@ class _Graph:
         shape = _declared_shape(self.input)
         dtype = numpy_type(self.input.type.tensor_type.elem_type)
         found: list[tuple[int, Network]] = []
-        failures: list[tuple[int, ConversionError]] = []
+        failures: list[tuple[int, str]] = []  # An error itself would keep its tensors alive.
         for axes in _GUESSES.get(len(shape), []) if dtype.kind == "f" else []:
             given = dict(zip(axes, shape, strict=True))
             if (width := given.get("", 1)) is None:
@@ -103,7 +103,7 @@ class _Graph:
             try:
                 network = self._attempt(trace, axes)
             except ConversionError as error:
-                failures.append((trace.progress, error))
+                failures.append((trace.progress, str(error)))
                 continue
             if not trace.doubts:
                 return network
@@ -111,7 +111,7 @@ class _Graph:
         if found:
             return min(found, key=lambda pair: pair[0])[1]
         if failures:  # The guess that got furthest was the right one.
-            raise max(failures, key=lambda pair: pair[0])[1]
+            raise ConversionError(max(failures, key=lambda pair: pair[0])[1])
         raise ConversionError(
             f"the input {self.input.name!r} is {dtype} of shape {shape}, but must be floats with "
             "2 or 3 axes and a fixed number of features"
