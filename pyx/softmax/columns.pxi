@@ -93,6 +93,14 @@ cdef class Columns:
                 columns[j] = columns[0]
                 columns[j].data += j * cnp.PyArray_STRIDE(array, 1)
 
+    cdef (const char*, Py_ssize_t) bytes_of(self, Py_ssize_t block) noexcept nogil:
+        """Where a block lies and its size, to fetch it early. 0 unless rows follow one another."""
+        cdef Column column = (<Column*>self.table.data)[0]
+        cdef Py_ssize_t size = BLOCK_ROWS * self.features * column.itemsize
+        if column.stride != self.features or (block + 1) * BLOCK_ROWS > self.rows:
+            return column.data, 0
+        return column.data + block * size, size
+
     cdef void read(
         self, double* to, Py_ssize_t panel_stride, Py_ssize_t j, Py_ssize_t block
     ) noexcept nogil:

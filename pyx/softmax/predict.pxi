@@ -139,9 +139,9 @@ cdef class Prediction:
                 if self.output == BEST:
                     self.write_best(<Py_ssize_t*>out + block * BLOCK_ROWS, scratch, rows)
                 elif self.source.single:
-                    write_rows(self, <float*>out + block * BLOCK_ROWS * columns, scratch, rows)
+                    write_rows(self, <float*>out + block * BLOCK_ROWS * columns, scratch, block)
                 else:
-                    write_rows(self, <double*>out + block * BLOCK_ROWS * columns, scratch, rows)
+                    write_rows(self, <double*>out + block * BLOCK_ROWS * columns, scratch, block)
             simd.set_float_mode(mode)
 
     cdef inline double* values_of(self, double* scratch, Py_ssize_t c) noexcept nogil:
@@ -163,8 +163,9 @@ cdef class Prediction:
 
 
 cdef void write_rows(
-    Prediction prediction, floating* out, double* scratch, Py_ssize_t rows
+    Prediction prediction, floating* out, double* scratch, Py_ssize_t block
 ) noexcept nogil:
+    cdef Py_ssize_t rows = rows_in(block, prediction.source.rows)
     cdef Py_ssize_t c, r, v, n = lanes(scratch), classes = prediction.classes
     cdef double* top = work_row(scratch, classes, TOP)
     cdef double* total = work_row(scratch, classes, TOTAL)
@@ -173,7 +174,8 @@ cdef void write_rows(
     if prediction.output == SCORES:
         classes = prediction.free
     elif prediction.output == PROBABILITIES:
-        block_exponentials(scratch, rows, classes)
+        wanted, size = prediction.source.bytes_of(block + 2)  # `read` has asked for the next.
+        block_exponentials(scratch, rows, classes, wanted, size)
         for r in range(rows):
             total[r] = 1 / total[r]
         for c in range(classes):
