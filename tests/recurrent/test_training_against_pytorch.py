@@ -107,8 +107,9 @@ def test_it_recalls_a_value_from_50_steps_back_as_well_as_pytorch():
     twin.fit(X[:1200], y[:1200], F.mse_loss)
     ours.fit(X[:1200], y[:1200])
     error = np.mean((ours.predict(X[1200:]) - y[1200:]) ** 2)
-    assert error < 0.02
-    assert error <= 1.01 * np.mean((twin(X[1200:]).detach().numpy() - y[1200:]) ** 2)
+    assert error < 0.002  # A model that forgets scores 1.
+    # This training amplifies rounding: the rate's last bits move the error from 0.0005 to 0.0011.
+    assert error <= np.mean((twin(X[1200:]).detach().numpy() - y[1200:]) ** 2) + 0.001
 
 
 def test_it_counts_people_in_a_real_room_as_well_as_pytorch(data_dir):
