@@ -207,3 +207,27 @@ def test_the_end_of_a_period_is_no_offset(write_file, hours):
     rows = "".join(f"2024-01-13,{h:02}:00-{(h + 1) % 24:02}:00,1.5\n" for h in range(hours))
     with pytest.raises(ValueError, match="these are periods"):
         read_log(write_file("date,time,kwh\n" + rows))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "options", "hours"),
+    [
+        ("date,tmax,sunrise", "2024-03-0{n},1{n},06:4{n}", {}, [0, 0, 0]),
+        ("date,sunrise,sunset,tmax", "2024-03-0{n},06:4{n},18:0{n},1{n}", {}, [0, 0, 0]),
+        ("date,sunrise,time,tmax", "2024-03-01,06:41,0{n}:00,1{n}", {}, [1, 2, 3]),
+        ("date,sunrise,hour,tmax", "2024-03-01,06:41,{n},1{n}", {}, [1, 2, 3]),
+        ("data,tmax,ora", "2024-03-01,1{n},0{n}:00", {}, [1, 2, 3]),
+        ("data,ora,tmax", "2024-03-0{n},08:00,1{n}", {}, [8, 8, 8]),
+        ("date,time,tmax,sunrise", "2024-03-0{n},12:00,1{n},06:41", {"time": "sunrise"}, [6, 6, 6]),
+    ],
+)
+def test_a_time_of_day_may_be_a_reading(write_file, header, row, options, hours):
+    text = "\n".join([header, *(row.format(n=n) for n in (1, 2, 3))])
+    log = read_log(write_file(text), warn=False, **options)
+    assert log.index.hour.tolist() == hours
+    assert log["tmax"].tolist() == [11, 12, 13]
+
+
+def test_a_format_without_a_year_is_refused(times):
+    with pytest.raises(ValueError, match="has no year"):
+        times(["31/12 23:00", "01/01 00:00"], time_format="%d/%m %H:%M")

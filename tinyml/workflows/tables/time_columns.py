@@ -52,14 +52,17 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
         counted = [name for name in numbers[:2] if _looks_like_epoch(sheet.columns[name])]
     candidates = [name for name in sheet.columns if name in dates or name in counted]
 
-    def with_clock(name: str) -> list[str]:
+    def with_clock(name: str, chosen: str | None = None) -> list[str]:
         shape = shapes.get(name)
         if shape and shape.has_clock and not _all_midnight(sheet.columns[name]):
             return [name]
         if name in counted and number_form(column_numbers(sheet, name, 500)) in EPOCH_UNITS:
             return [name]
+        if chosen:
+            return [name, chosen]
         position = list(sheet.columns).index
-        nearest = sorted(clocks, key=lambda clock: abs(position(clock) - position(name) - 0.1))
+        own = [clock for clock in clocks if _is_clock_of(sheet, name, clock, len(clocks) == 1)]
+        nearest = sorted(own, key=lambda clock: abs(position(clock) - position(name) - 0.1))
         return [name, *(nearest[:1] or _clock_parts(sheet) or _numeric_clock(sheet, name))]
 
     def merit(used: list[str]) -> tuple[float, bool]:
@@ -72,8 +75,9 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
     if options.time:
         name = find_column(options.time, sheet.columns, sheet.report.source)
         if dates and name in [*clocks, *_numeric_clock(sheet, dates[0])]:
-            name = dates[0]
-        used = calendar_parts(sheet, name) or with_clock(name)
+            used = with_clock(dates[0], name)
+        else:
+            used = calendar_parts(sheet, name) or with_clock(name)
     elif candidates:
         used = max(map(with_clock, candidates), key=merit)
     elif options.time_format and named:
@@ -102,6 +106,19 @@ def side_by_side(sheet: Sheet, times: TimeColumns) -> list[tuple[Sheet, TimeColu
 def _names_time(name: str) -> bool:
     spelling = words(name)
     return bool(_TIME_NAME.search(spelling)) and not _DURATION_NAME.search(spelling)
+
+
+def _is_clock_of(sheet: Sheet, date: str, clock: str, is_alone: bool) -> bool:
+    """Whether a time of day is the row's own, and no reading such as the time of sunrise."""
+    if _names_time(clock) or _CLOCK_NAME.fullmatch(words(clock)):
+        return True
+    days, cells = sheet.columns[date], sheet.columns[clock]
+    same_day = (days[1:] == days[:-1]) | is_empty(days[1:])
+    if (same_day & (cells[1:] != cells[:-1])).any():
+        return True
+    position = list(sheet.columns).index
+    is_beside = abs(position(clock) - position(date)) == 1
+    return is_alone and is_beside and not (_clock_parts(sheet) or _numeric_clock(sheet, date))
 
 
 def _usual_shape(cells: NDArray[np.bytes_]) -> Shape | None:

@@ -97,6 +97,8 @@ def _with_format(sheet: Sheet, used: list[str], time_format: str, report: Report
         name := "".join(date.groups()).lower()
     ) in ORDERS:
         return _by_grammar(sheet, used, Order(name, is_binding=True), report)
+    if "%" in time_format and not re.search("%[YyGcxDF]", time_format):  # It would be 1900.
+        raise report.error(f"--time-format {quoted(time_format)} has no year, and times need one")
     if used[1:] and not re.search("%[HIRTXc]", time_format):  # It describes the date alone.
         days = _with_format(sheet, used[:1], time_format, report).wall
         clock = _read_clock(sheet, used[1:], report)
