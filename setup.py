@@ -140,7 +140,7 @@ class BuildEachApart(build_ext):
             return flags, [] if self.keeps_symbols else ["-Wl,-x"]
         # Nothing here calls the C++ library, and a musl wheel that named it would have to carry it.
         # auditwheel tells glibc from musl by the C library, so every module must name that one.
-        libc = ["-Wl,--no-as-needed", "-lc"] if PLATFORM.startswith("linux") else []
+        libc = ["-Wl,--no-as-needed,-lc"] if PLATFORM.startswith("linux") else []
         return flags, [*libc, "-Wl,--as-needed"] + ([] if self.keeps_symbols else ["-s"])
 
     def build_extension(self, ext: Extension) -> None:

@@ -11,6 +11,8 @@ with_zig() {
     cat >"$checks/zig-$1" <<END
 #!/bin/sh
 case " \$* " in *" -c "*) language=c++ ;; *) language=cc ;; esac
+# Zig links the C library unasked, and takes no library through -Wl.
+for it; do shift; [ "\$it" = -Wl,--no-as-needed,-lc ] || set -- "\$@" "\$it"; done
 exec "$zig" \$language -target $1 "\$@"
 END
     chmod +x "$checks/zig-$1"
