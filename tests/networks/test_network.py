@@ -52,9 +52,9 @@ def test_ragged_rows_give_what_the_equations_do(
         real = x[row, : LENGTHS[row]]
         expected = by_hand(chain, real, output)
         np.testing.assert_allclose(found[row, : len(expected)], expected, atol=1e-12)
-        found = network.predict(real)
-        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-        np.testing.assert_allclose(found, expected, atol=1e-12)
+        alone = network.predict(real)
+        assert (alone.shape, alone.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(alone, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("batch_first", [True, False])
