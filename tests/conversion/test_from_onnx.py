@@ -1,3 +1,6 @@
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -117,6 +120,23 @@ def test_a_small_file_cannot_ask_for_huge_tensors(tmp_path):
     ]
     with pytest.raises(ValueError, match="the limit is"):
         tinyml.from_onnx(write(tmp_path / "model.onnx", nodes, {"shape": [3, 10**12]}))
+
+
+def test_a_refusal_frees_its_tensors_without_the_collector(tmp_path):
+    nodes = [
+        make.make_node("ConstantOfShape", ["shape"], ["rows"]),
+        make.make_node("Concat", ["x", "rows"], ["y"], axis=0),
+    ]
+    path = write(tmp_path / "model.onnx", nodes, {"shape": [3, 10**6]})
+    gc.disable()
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="joining constants"):
+            tinyml.from_onnx(path)
+        assert tracemalloc.get_traced_memory()[0] < 4e6  # The tensor takes 12 MB.
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_file_cut_anywhere_is_refused(tmp_path):

@@ -20,7 +20,8 @@ def about(subject: object) -> Iterator[None]:
         raise
     except Exception as error:
         plain = type(error) in (ValueError, ConversionError)
-        reason = error if plain else f"damaged or malformed ({type(error).__name__}: {error})"
+        # As text: a name for the error would make a cycle, and keep its frames' tensors alive.
+        reason = str(error) if plain else f"damaged or malformed ({type(error).__name__}: {error})"
         raise ConversionError(f"{subject}: {reason}") from error
 
 
