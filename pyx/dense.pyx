@@ -7,7 +7,7 @@ two layers leaves the cache. Vectors run along the features.
 cimport cython
 cimport simd
 from cpython.mem cimport PyMem_Malloc
-from libc.math cimport INFINITY, M_SQRT1_2, erfc, log
+from libc.math cimport INFINITY, erfc, log, sqrt
 from libc.string cimport memset
 from simd cimport Vec, all_finite, copy_row, if_less, lanes, load, splat, store, value
 

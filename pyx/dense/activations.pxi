@@ -75,7 +75,7 @@ cdef void activate(
             softmax(row, size, kind == LOG_SOFTMAX)
         elif kind == GELU:
             for j in range(size):
-                row[j] *= 0.5 * erfc(-M_SQRT1_2 * row[j])
+                row[j] *= 0.5 * erfc(-sqrt(0.5) * row[j])
         else:
             for j from 0 <= j < size by lanes(row):
                 store(row + j, elementwise(kind, alpha, row + j))
