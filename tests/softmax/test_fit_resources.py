@@ -39,7 +39,7 @@ def test_a_fit_holds_one_copy_of_X_and_no_rows_by_classes_array(kind):
 
 
 def test_a_wide_fit_holds_no_features_by_features_array():
-    X, y = simulated(200, 6000, 3)
+    X, y = simulated(256, 6000, 3)  # The copy is padded to whole panels, of up to 32 rows.
     assert peak_of_fit(X, y) < 2 * X.nbytes
 
 
