@@ -43,6 +43,7 @@ cat >init <<END
 /bin/busybox --install -s /bin; mount -t proc none /proc; mount -t devtmpfs none /dev; cd /work
 # NumPy stays on older instructions, so that it is an independent reference.
 export TINYML_ISA=avx512 OPENBLAS_CORETYPE=Nehalem NPY_ENABLE_CPU_FEATURES=SSE42 PATH=/bin:/usr/bin
+export PYTHONPATH=/work
 python3.11 problems.py && python3.11 both_jobs.py load native && python3.11 both_jobs.py save avx512 &&
     python3.11 -m pytest -q -rfE --assert=plain --color=no ${tests[*]} && echo ALL PASSED
 tar c avx512 | base64 >/dev/ttyS1
