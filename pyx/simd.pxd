@@ -88,3 +88,7 @@ cdef extern from "denormals.hpp" namespace "tinyml" nogil:
     ctypedef uintptr_t FloatMode
     FloatMode flush_denormals()
     void set_float_mode(FloatMode mode)
+
+
+cdef inline Py_ssize_t lanes_of(Py_ssize_t itemsize) noexcept nogil:
+    return lanes(<float*>NULL) if itemsize == 4 else lanes(<double*>NULL)

@@ -164,7 +164,7 @@ cdef class Run:
         if min(stage.inputs, stage.outputs) < 1 or self.outputs not in (0, stage.inputs):
             raise ValueError("a run's layers do not fit together")
         stage.product, stage.activation, stage.alpha = product, ACTIVATIONS.index(activation), alpha
-        stage.padded = round_up(stage.outputs, 2 * simd.VECTOR_BYTES // self.itemsize)
+        stage.padded = round_up(stage.outputs, 2 * simd.lanes_of(self.itemsize))
         stage.weights = self.allocate(rows * stage.padded, self.itemsize)
         if self.itemsize == 4:
             place_weights(stage, <float*>source)

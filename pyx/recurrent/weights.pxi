@@ -36,7 +36,7 @@ cdef struct Direction:
 
 
 cdef inline Py_ssize_t whole_panels(const Net* net, Py_ssize_t columns) noexcept nogil:
-    return round_up(columns, 2 * simd.VECTOR_BYTES // net.itemsize)
+    return round_up(columns, 2 * simd.lanes_of(net.itemsize))
 
 
 cdef inline Direction direction_of(const Net* net, Py_ssize_t index) noexcept nogil:
@@ -110,7 +110,7 @@ cdef class Stack:
         if min(inputs, hidden, layers) < 1 or (inputs + 3.0 * hidden) * hidden * layers > 2.0**26:
             raise ValueError("a stack's sizes are out of range")
         net.columns = (4 - gru) * net.hidden
-        net.padded = round_up(hidden, simd.VECTOR_BYTES // net.itemsize)
+        net.padded = round_up(hidden, simd.lanes_of(net.itemsize))
         net.unit_stride = row_stride_for(net.padded, net.itemsize)
         net.gate_stride = row_stride_for(
             whole_panels(net, net.columns - hidden + net.padded), net.itemsize)

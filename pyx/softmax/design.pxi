@@ -38,7 +38,7 @@ cdef class Design:
         """Copy (x - centre)·scale."""
         self.centre = <double*>data_of(<cnp.ndarray?>centre, cnp.NPY_DOUBLE, 1, self.features)
         self.scale = <double*>data_of(<cnp.ndarray?>scale, cnp.NPY_DOUBLE, 1, self.features)
-        cdef Py_ssize_t padded = round_up(self.rows, simd.VECTOR_BYTES // (2 if self.single else 4))
+        cdef Py_ssize_t padded = round_up(self.rows, 2 * simd.lanes_of(4 if self.single else 8))
         # NumPy asks for huge pages, which fault in much faster.
         self.memory = empty(padded * self.features + CACHE_LINE,
                             cnp.NPY_FLOAT if self.single else cnp.NPY_DOUBLE)
