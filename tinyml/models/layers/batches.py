@@ -59,7 +59,7 @@ class Batch:
             checked = _checked_lengths(lengths, self.rows, steps)
             if (total := int(checked.sum())) < self.total_steps:
                 self.lengths, self.total_steps = checked, total
-                self.order = self.longest_first(np.arange(self.rows))
+                self.order = self.longest_first(np.arange(self.rows, dtype=np.intp))
 
     def by_step(self, array: Floats) -> Floats:
         """A (T, B, ·) view of an array whose axes are in the user's order."""

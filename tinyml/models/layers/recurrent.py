@@ -160,7 +160,7 @@ class Recurrent(Savable, Generic[State]):
             start, out = (a if a is None else folding.folded(a, fold) for a in (first, y))
             job = native.Forward(self._folded_stack, x, None, None, start, out, end, threads)
             batch.run(job, threads)
-            order, threads = np.arange(batch.rows - batch.rows % fold, batch.rows), 1
+            order, threads = np.arange(batch.rows - batch.rows % fold, batch.rows, dtype=np.intp), 1
         arrays = batch.x, order, batch.lengths, first, y, last
         batch.run(native.Forward(self._stack, *arrays, threads), threads)
         return last

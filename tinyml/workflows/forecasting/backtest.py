@@ -86,7 +86,9 @@ def score(fitted: Fitted, rows: Rows, origins: Indices) -> pd.DataFrame:
     counts = (~np.isnan(truth)).sum(axis=0)
     counts = np.where(counts, counts, np.nan)
     grid = fitted.grid
-    leads = (np.arange(1, fitted.reach.leads + 1) * grid.step).view("timedelta64[us]")
+    leads = (np.arange(1, fitted.reach.leads + 1, dtype=np.int64) * grid.step).view(
+        "timedelta64[us]"
+    )
     means = {name: np.nansum(each, axis=0) / counts for name, each in errors.items()}
     table = pd.DataFrame(means, pd.TimedeltaIndex(leads, name="lead"))
     first, last = (grid.spell(rows.ticks[origins[end]]) for end in (0, -1))

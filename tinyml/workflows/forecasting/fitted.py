@@ -99,7 +99,7 @@ class Fitted:
         recent = cells.within(origin - self.memory + 1, origin)
         rows = grid.bridge(recent)
         self._require_history(rows, cells, origin)
-        now, ticks = len(rows.ticks) - 1, origin + np.arange(1, leads + 1)
+        now, ticks = len(rows.ticks) - 1, origin + np.arange(1, leads + 1, dtype=np.int64)
         ahead = np.repeat(rows.values[-1:], leads, axis=0)
         ahead[:, per_channel(grid.sensors, "planned")] = planned_values(grid, future, ticks)
         windows = Windows(grid, rows.followed_by(ahead), self.reach, self.units)
@@ -189,5 +189,5 @@ class Fitted:
         for end in ticks.min(), ticks.max():
             grid.spell(end)  # Raises if it is no date.
         level = np.tile(self.units.centre, (1 + reach.leads, 1))
-        rows = grid.bridge(Cells(ticks[0] + np.arange(len(level)), level))
+        rows = grid.bridge(Cells(ticks[0] + np.arange(len(level), dtype=np.int64), level))
         self._changes(Windows(grid, rows, reach, self.units), np.array([0]))

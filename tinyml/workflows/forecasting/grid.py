@@ -57,7 +57,7 @@ class Rows:
     def followed_by(self, values: Floats) -> Self:
         """With further rows that are taken as read."""
         return type(self)(
-            np.append(self.ticks, self.ticks[-1] + np.arange(1, len(values) + 1)),
+            np.append(self.ticks, self.ticks[-1] + np.arange(1, len(values) + 1, dtype=np.int64)),
             np.vstack([self.values, values]),
             np.vstack([self.ages, np.zeros(values.shape, np.int64)]),
             np.vstack([self.fresh, np.ones(values.shape, bool)]),
@@ -119,7 +119,9 @@ class Grid:
             # A state is looked up several times a cell, so that it counts for as long as it lasted.
             pace = max(self.spacing, self.step // _MOST_LOOKS)
             looks = self.step // pace
-            moments = (self.time_of(ticks)[:, None] - pace * np.arange(looks)).ravel()
+            moments = (
+                self.time_of(ticks)[:, None] - pace * np.arange(looks, dtype=np.int64)
+            ).ravel()
             row = np.searchsorted(times, moments, "right") - 1
             live = np.flatnonzero((row >= 0) & (moments - times[row] <= _LONGEST_SILENCE))
             for channel in np.flatnonzero(held):

@@ -138,13 +138,13 @@ class Network:
         layer = LSTM(width, hidden_size, batch_first=True, dtype=dtype, random_state=rng)
         start = _OneThread.start(layer, y.shape[1], scaling, steps, rng)
         # Each example stops somewhere in the plan, so that every span's state learns to predict.
-        lengths = steps - np.arange(pool) % max(len(windows.plan_edges) - 1, 1)
+        lengths = steps - np.arange(pool, dtype=np.intp) % max(len(windows.plan_edges) - 1, 1)
         batch, targets = Batch(x, lengths, None, None, True), (y / size).astype(dtype)
         plenty = min(len(origins), _MOST_ORIGINS) / _USUAL_ORIGINS
         restraint = max(plenty, 1) ** -0.5
         trainer = Trainer(
             start,
-            Examples(batch, targets, np.arange(pool)),
+            Examples(batch, targets, np.arange(pool, dtype=np.intp)),
             Objective("absolute"),
             Regularisation(weight_decay=restraint**2, input_noise=recipe.noise * restraint),
             int(rng.integers(2**32)),

@@ -142,7 +142,7 @@ class SequenceEstimator(Estimator):
             held_x, held_y, held_lengths = (*validation_data, None)[:3]
             batch = self._batch(held_x, held_lengths, model, "validation_data's X")
             targets = self._targets(held_y, batch.rows, coding, model)
-            validation = Examples(batch, targets, np.arange(batch.rows))
+            validation = Examples(batch, targets, np.arange(batch.rows, dtype=np.intp))
 
         model, epochs, best = self._train(model, examples, validation, seed)
         self._keep(model, coding, seed, None)
@@ -191,7 +191,7 @@ class SequenceEstimator(Estimator):
         return kept, epochs, best
 
     def _partial_fit(self, batch: Batch, y: Any, coding: Any, outputs: int) -> Self:
-        rows, fitted = np.arange(batch.rows), self.__sklearn_is_fitted__()
+        rows, fitted = np.arange(batch.rows, dtype=np.intp), self.__sklearn_is_fitted__()
         if fitted:
             old, seed, momentum = self._model, self._seed, self._momentum
             scaling = with_new_columns(old.scaling, batch, rows)

@@ -66,7 +66,7 @@ class SequenceRegressor(SequenceEstimator, Regressor):  # type: ignore[misc]
         """One epoch on these rows, at `learning_rate`. The first call fixes the normalisation."""
         fitted = self.__sklearn_is_fitted__()
         batch = self._batch(X, lengths, self._model if fitted else None)
-        rows = np.arange(batch.rows)
+        rows = np.arange(batch.rows, dtype=np.intp)
         if not fitted:
             return self._partial_fit(batch, y, *self._learn_coding(y, batch.rows, rows))
         targets = _as_batch(_checked(y, batch.rows, self._model.outputs))
