@@ -21,7 +21,7 @@ arm() {
     cross_build "$1" "linux-$2" "$3-g++" \
         "-I$system/numpy-headers -I$system/usr/include/python3.11 -idirafter $system/usr/include"
     launcher "$1" "PYTHONHOME=$system/usr QEMU_CPU=$1 exec qemu-$2 -L $system \
-        -E LD_LIBRARY_PATH=/usr/lib/$3/blas:/usr/lib/$3/lapack" "$system/usr/bin/python3.11"
+        -E LD_LIBRARY_PATH=$system/usr/lib/$3/blas:$system/usr/lib/$3/lapack" "$system/usr/bin/python3.11"
 }
 
 packages=(libpython3.11-dev libstdc++6 python3-pytest python3-hypothesis)
