@@ -212,9 +212,6 @@ def test_files_of_version_1(cases_dir):
     log = pd.DataFrame(case["log"], pd.DatetimeIndex(case["times"], tz="UTC"), case["columns"])
     plan = {"outdoor": case["plan"]}
     np.testing.assert_allclose(model.predict(log, plan), case["y"], atol=1e-4)
-    stream = model.stream()
-    stream.state = case["state"]
-    np.testing.assert_allclose(np.transpose(stream.forecast(plan)[1:]), case["y"], atol=1e-4)
 
     fleet = tinyml.load(folder / "fleet.tinyml")
     assert (fleet.by, fleet.errors) == ("room", {"cellar": "too little data"})

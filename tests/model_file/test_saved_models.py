@@ -32,6 +32,19 @@ def test_files_of_version_1(name, cases_dir, tmp_path):
         np.testing.assert_array_equal(outputs(copy, case["x"]), found)
 
 
+def test_a_kept_forecaster_streams_with_numpy_alone(cases_dir):
+    folder = cases_dir / "models" / "version-1"
+    stream, case = (
+        tinyml.load(folder / "forecaster.tinyml").stream(),
+        np.load(folder / "forecaster.npz"),
+    )
+    stream.state = case["state"]
+    times, *numbers = stream.forecast({"outdoor": case["plan"]})
+    np.testing.assert_allclose(np.transpose(numbers), case["y"], atol=1e-4)
+    last, step = case["times"][-1], case["times"][-1] - case["times"][-2]
+    np.testing.assert_array_equal(times, last + step * np.arange(1, len(times) + 1))
+
+
 def test_a_file_of_every_kind_is_kept(cases_dir):
     kept = {tinyml.load(path)._kind for path in cases_dir.glob("models/version-1/*.tinyml")}
     assert kept == set(KINDS)
