@@ -125,7 +125,7 @@ cdef int sample_rows(
                 chances += <int32_t>min(certain, doubts[r] * per_doubt)
                 r += 1
             count = chances >> CERTAIN_BITS
-            chances -= count << CERTAIN_BITS
+            chances -= <int64_t>count << CERTAIN_BITS
             copy_rows(<floating*>inputs.data, <floating*>design.data, chosen, count, features)
             block_logits(<floating*>scratch.data, <floating*>inputs.data, count, features,
                          parameters, classes, classes - 1)
