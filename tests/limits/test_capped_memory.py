@@ -87,6 +87,25 @@ log = pd.DataFrame({"a": np.arange(9000.0) % 7}, pd.date_range("2020", periods=9
     assert_refused_for_size(outcomes(calls, tmp_path, set_up))
 
 
+def test_a_file_with_no_size_takes_no_more_memory_than_it_holds(tmp_path):
+    pytest.importorskip("pandas")
+    set_up = """
+tinyml.read_table, tinyml.LSTM(1, 1).save("model")
+def piped(content):
+    out, into = os.pipe()
+    os.write(into, content), os.close(into)
+    return f"/dev/fd/{out}"
+"""
+    calls = [
+        r"tinyml.read_table(piped(b'a,b\n1,2\n'))",
+        "tinyml.load(piped(open('model', 'rb').read()))",
+        "tinyml.read_table(sparse_file('empty.csv', 0))",
+    ]
+    *read, empty = outcomes(calls, tmp_path, set_up).values()
+    assert read == ["no error", "no error"]
+    assert "is empty" in empty
+
+
 def test_running_out_of_memory(tmp_path):
     calls = [
         "tinyml.LSTM(5, 3000)",

@@ -1,12 +1,12 @@
 """The FILE argument of `tinyml lstm` and `tinyml softmax`."""
 
-import os
 import sys
 from argparse import ArgumentParser
 from typing import BinaryIO
 
+from tinyml.runtime.reading import read_at_most
+
 MOST_BYTES = 2 << 30
-_PIECE = 1 << 20
 
 
 def add_file_argument(parser: ArgumentParser) -> None:
@@ -25,17 +25,6 @@ def read_problem(path: str) -> bytes:
 
 
 def _read_within_limit(stream: BinaryIO) -> bytes:
-    # A file is read at one go, with no copy. A pipe has no size, and may have no end.
-    size = 0
-    if stream.seekable():
-        start = stream.tell()
-        size = stream.seek(0, os.SEEK_END) - start
-        stream.seek(start)
-    pieces, total = [], 0
-    while max(size, total) <= MOST_BYTES:
-        wanted = max(size - total + 1, _PIECE)
-        pieces.append(stream.read(wanted))
-        total += len(pieces[-1])
-        if len(pieces[-1]) < wanted and total <= MOST_BYTES:
-            return b"".join(pieces)
-    raise ValueError(f"the input is too large: the limit is {MOST_BYTES >> 30} GiB")
+    if (data := read_at_most(stream, MOST_BYTES)) is None:
+        raise ValueError(f"the input is too large: the limit is {MOST_BYTES >> 30} GiB")
+    return data

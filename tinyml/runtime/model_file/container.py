@@ -19,6 +19,7 @@ import numpy as np
 
 from tinyml import __version__
 from tinyml.runtime.model_file.fields import ModelFileError
+from tinyml.runtime.reading import read_at_most
 from tinyml.runtime.replacing import replacing
 
 Arrays: TypeAlias = "dict[str, np.ndarray[Any, Any]]"
@@ -84,7 +85,7 @@ def reporting_damage(path: str | os.PathLike[str]) -> Iterator[None]:
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
     """A file's header and arrays, once its version and checksums are found right."""
     with open(os.fspath(path), "rb") as file, reporting_damage(path):
-        members = _members(file if file.seekable() else io.BytesIO(file.read(MOST_BYTES + 1)))
+        members = _members(file if file.seekable() else _in_memory(file))
         header = json.loads(members[HEADER])
         if header["format"] != FORMAT:
             raise ModelFileError("is not a tinyml model file")
@@ -97,6 +98,12 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Arrays]:
             raise ValueError("its checksums do not match, so it was altered after it was saved")
         del members[HEADER]
         return header, {name[:-4]: _array(name, members.pop(name)) for name in list(members)}
+
+
+def _in_memory(pipe: BinaryIO) -> BinaryIO:
+    data = read_at_most(pipe, MOST_BYTES)
+    _require_within_limits(MOST_BYTES + 1 if data is None else len(data))
+    return io.BytesIO(data or b"")
 
 
 def _members(file: BinaryIO) -> dict[str, bytes]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tinyml.runtime.model_file.container import MOST_BYTES
+from tinyml.runtime.reading import read_at_most
 
 
 class ConversionError(ValueError):
@@ -37,9 +38,8 @@ def room_for(stored_bytes: int) -> int:
 
 def read_source(path: str | os.PathLike[str]) -> bytes:
     with open(os.fspath(path), "rb") as file:
-        require_within_limit(os.fstat(file.fileno()).st_size, os.fspath(path))
-        pieces = []
-        for _ in range(1 + (MOST_BYTES >> 24)):  # A pipe has no size to ask for.
-            pieces.append(file.read(1 << 24))
-        require_within_limit(sum(map(len, pieces)), os.fspath(path))
-    return b"".join(pieces)
+        if (data := read_at_most(file, MOST_BYTES)) is None:
+            raise ConversionError(
+                f"{os.fspath(path)} is too large: the limit is {MOST_BYTES:,} bytes"
+            )
+    return data

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyml.runtime.extras import needs
+from tinyml.runtime.reading import read_at_most
 from tinyml.workflows.tables.report import Report, quoted
 from tinyml.workflows.tables.workbooks import workbook_text
 
@@ -36,10 +37,8 @@ class Source(NamedTuple):
 
 def open_source(path: FilePath, encoding: str | None, sheet: str | None, report: Report) -> Source:
     with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        # A pipe has no size, so reading stops at the limit too.
-        data = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)
-    if max(size, len(data)) > MAX_BYTES:
+        data = read_at_most(file, MAX_BYTES)
+    if data is None:
         raise report.error(f"the file is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
     room = min(MAX_BYTES, max(SMALL_BYTES, MAX_EXPANSION * len(data)))
     if data.startswith(b"\x1f\x8b"):
