@@ -142,7 +142,8 @@ class Grid:
                 f"{total:,} steps of {channels:,} inputs are over the limit of {MOST_CELLS:,} "
                 "cells; choose a longer step or fewer inputs"
             )
-        return np.asarray(np.repeat(ticks - (np.cumsum(runs) - runs), runs) + np.arange(total))
+        firsts = np.repeat(ticks - (np.cumsum(runs) - runs), runs.astype(np.intp))
+        return np.asarray(firsts + np.arange(total))
 
     def bridge(self, cells: Cells) -> Rows:
         """Carry each reading forward. The target's short gaps become straight lines once they end.
