@@ -27,8 +27,7 @@ windows() {
         local pip=("$python" -m pip install -q --only-binary :all: --platform win_amd64 --python-version 3.11)
         "${pip[@]}" --target "$system/for-headers" numpy
         # Wine 8 lacks functions that NumPy 2 calls.
-        "${pip[@]}" --target "$system/Lib/site-packages" "numpy<2" "pandas<3" python-calamine chardet tqdm \
-            joblib pytest hypothesis colorama
+        "${pip[@]}" --target "$system/Lib/site-packages" "numpy<2" pytest hypothesis colorama
     fi
     LDFLAGS=$system/libs/python3.lib with_zig $name mingw_x86_64 \
         "-DMS_WIN64 -I$system/include -I$system/for-headers/numpy/_core/include"

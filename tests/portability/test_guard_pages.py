@@ -23,7 +23,7 @@ def between_guards(values, at_end):
     page, room = mmap.PAGESIZE, -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     offset = page + (room - values.nbytes if at_end else 0)
-    order = "F" if np.isfortran(values) else "C"
+    order = "F" if values.flags.fnc else "C"
     copy = np.ndarray(values.shape, values.dtype, memory, offset, order=order)
     copy[...] = values
     copy.flags.writeable = False
