@@ -20,7 +20,7 @@ import atheris
 
 from tools.fuzz.verdict import TARGETS, judge
 
-MOST_SECONDS, MOST_MEMORY = 10, 3 << 30
+MOST_SECONDS, MOST_MEMORY = 10, 2 << 30
 
 
 class TooSlow(BaseException):
@@ -29,6 +29,12 @@ class TooSlow(BaseException):
 
 def stop(*_):
     raise TooSlow
+
+
+def cap_memory():
+    """For each case afresh: atheris never frees the results of the array comparisons it traces."""
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + MOST_MEMORY, resource.RLIM_INFINITY))
 
 
 def main():
@@ -54,6 +60,7 @@ def main():
     def one(data):
         nonlocal runs, answers
         runs += 1
+        cap_memory()
         signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
         try:
             answers += judge(target, data) is None
@@ -79,7 +86,6 @@ def main():
         return atheris.Mutate(data, most)
 
     signal.signal(signal.SIGPROF, stop)
-    resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     flags = [str(corpus), f"-artifact_prefix={folder}/", f"-max_len={target.MOST_BYTES}"]
     atheris.Setup(
         [sys.argv[0], *flags, "-timeout=600", "-rss_limit_mb=0"], one, custom_mutator=mutate
