@@ -20,7 +20,7 @@ class Stream(native.Stepper):
     def __init__(self, layer: Recurrent[Any], batch_size: int | None = None) -> None:
         self.layer, self.batch_size = layer, batch_size
         self._batched = batch_size is not None
-        rows = 1 if batch_size is None else whole_number(batch_size, "batch_size")
+        rows = 1 if batch_size is None else whole_number(batch_size, "batch_size", most=2**31 - 1)
         self._state_shape = layer._state_rows, rows, layer.hidden_size
         self._reading_shape = (rows, layer.input_size)[not self._batched :]
         super().__init__(layer._stack, rows, self._batched)
