@@ -15,7 +15,7 @@ import numpy as np
 
 import tinyml
 from benchmarks import forecasting_protocol as protocol
-from benchmarks.harness import Table, readable
+from benchmarks.harness import Table, median_times, readable
 from examples.simulate_home import ROWS_A_DAY, simulate
 
 
@@ -76,7 +76,7 @@ def _errors(title: str, cases: list[protocol.Case], every: int = 1) -> None:
 def peer() -> None:
     from benchmarks.forecasting_peer import Peer
 
-    with Table("CPU time beside neuralforecast's LSTM", "fit 20×, predict 10×") as table:
+    with Table("Time beside neuralforecast's LSTM", "fit 20×, predict 10×") as table:
         for case in protocol.cases()[:3]:
             _race(table, case, Peer(case))
 
@@ -95,7 +95,7 @@ def _race(table: Table, case: protocol.Case, theirs) -> None:
         "tinyml": lambda: ours.predict(history),
         "neuralforecast": lambda: theirs.predict(window),
     }
-    table.add(f"predict {case.name}", {name: cpu_seconds(call, 31) for name, call in calls.items()})
+    table.add(f"predict {case.name}", median_times(calls, rounds=31))
 
 
 def scaling() -> None:

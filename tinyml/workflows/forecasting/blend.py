@@ -19,6 +19,7 @@ COVERAGE = 0.8
 _TRUSTS = np.linspace(0.2, 1, 17)
 # What a share of the error must be saved to move weights from their prior, or trust from 1, by 1.
 _WEIGHT_PENALTY, _TRUST_PENALTY = 0.25, 0.3
+_DISTRUST_COSTS = _TRUST_PENALTY * (1 - _TRUSTS) ** 2
 _PRIOR_TOTAL, _LEAST_TOTAL = 0.9, 0.1
 # A gain of the networks that is no accident of validation. It halves the weights' penalty.
 _CLEAR_GAIN = 0.2
@@ -66,26 +67,34 @@ class Blend:
         level = min(COVERAGE * (1 + truth.shape[1] / len(truth)), 0.95)
         return cls(weights, usual, np.quantile(np.abs(changes - truth) / scales, level, axis=0))
 
-    def apply(self, windows: Windows, opinions: Opinions) -> tuple[Floats, Floats]:
-        """The changes from each origin, and half their intervals. Earlier ones are the record."""
+    def apply(self, windows: Windows, opinions: Opinions, first: int = 0) -> tuple[Floats, Floats]:
+        """The changes from each origin from the `first` on, and half their intervals.
+
+        The origins before each one are its record.
+        """
         origins, mixed = opinions.origins, np.einsum("m,mnl->nl", self.weights, opinions.changes)
         errors, totals = np.empty((2, len(origins), len(_TRUSTS)))
-        counts = np.empty(len(origins))
-        for part in windows.chunks(np.arange(len(origins))):
-            truth = windows.changes(origins[part])[:, None]
-            errors[part] = np.abs(_TRUSTS[:, None] * mixed[part, None] - truth).mean(axis=2)
+        counts, places = np.empty(len(origins)), np.arange(len(origins))
+        for part in windows.chunks(places):
+            misses = _TRUSTS[:, None] * mixed[part].ravel() - windows.changes(origins[part]).ravel()
+            misses = np.abs(misses).reshape(len(_TRUSTS), len(part), -1)
+            errors[part] = np.einsum("tnl->nt", misses) / mixed.shape[1]
+        for part in windows.chunks(places[first:]):
             wanted = origins[part, None] - record_lags(windows.reach)
-            earlier = np.searchsorted(origins, wanted)
+            earlier = origins.searchsorted(wanted)
             found = (origins[earlier] == wanted) & (
                 wanted >= windows.rows.starts[origins[part], None]
             )
             # Half a forecast of the usual error keeps a short record from saying too much.
-            totals[part] = np.einsum("nrt,nr->nt", errors[earlier], found) + self.usual[0] / 2
+            recorded = errors.take(earlier, axis=0)
+            totals[part] = np.einsum("nrt,nr->nt", recorded, found) + self.usual[0] / 2
             counts[part] = found.sum(axis=1) + 0.5
-        costs = totals / totals[:, -1:] + _TRUST_PENALTY * (1 - _TRUSTS) ** 2
+        mixed, totals, counts = mixed[first:], totals[first:], counts[first:]
+        costs = totals / totals[:, -1:] + _DISTRUST_COSTS
         changes = mixed * _TRUSTS[costs.argmin(axis=1), None]
-        signs = np.column_stack([totals[:, -1] / counts, np.abs(changes).mean(axis=1)])
-        scales = _WIDTH_SHARES[0] + signs / self.usual @ _WIDTH_SHARES[1:]
+        constant, (by_error, by_change) = _WIDTH_SHARES[0], _WIDTH_SHARES[1:] / self.usual
+        sizes = np.einsum("nl->n", np.abs(changes)) / changes.shape[1]
+        scales = constant + by_error * totals[:, -1] / counts + by_change * sizes
         return changes, scales[:, None] * self.widths
 
     def to_fields(self) -> dict[str, Any]:

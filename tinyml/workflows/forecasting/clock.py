@@ -142,6 +142,8 @@ class Clock:
         """What the zone's clocks show at these instants."""
         if self.zone is None:
             return instants
+        if (fixed := self.zone.utcoffset(None)) is not None:
+            return instants + fixed // _MICROSECOND
 
         def offsets(some: Integers) -> Integers:
             found = (self._moment(each).utcoffset() or timedelta() for each in some.tolist())

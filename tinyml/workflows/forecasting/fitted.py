@@ -101,10 +101,12 @@ class Fitted:
         self._require_history(rows, cells, origin)
         now, ticks = len(rows.ticks) - 1, origin + np.arange(1, leads + 1, dtype=np.int64)
         ahead = np.repeat(rows.values[-1:], leads, axis=0)
-        ahead[:, per_channel(grid.sensors, "planned")] = planned_values(grid, future, ticks)
+        ahead[:, grid.planned] = planned_values(grid, future, ticks)
         windows = Windows(grid, rows.followed_by(ahead), self.reach, self.units)
         record = np.intersect1d(
-            now - record_lags(self.reach), rows.origins(self.reach.least_history, leads)
+            now - record_lags(self.reach),
+            rows.origins(self.reach.least_history, leads),
+            assume_unique=True,
         )
         changes, widths = self._changes(windows, np.append(record, now))
         # If the last reading is some steps old, every lead is that much further from it.
@@ -115,10 +117,11 @@ class Fitted:
         return Forecast(times, centre, centre - width, centre + width)
 
     def _changes(self, windows: Windows, origins: Indices) -> tuple[Floats, Floats]:
+        """From the last of `origins`, in one row each. The others are its record."""
         try:
             with np.errstate(all="raise", under="ignore"):
                 opinions = self.ensemble.members.opinions(windows, origins)
-                return self.ensemble.blend.apply(windows, opinions)
+                return self.ensemble.blend.apply(windows, opinions, first=-1)
         except FloatingPointError:  # Readings are clipped, so only weights can be so large.
             raise ValueError("the forecaster's weights overflow; fit it again") from None
 

@@ -93,21 +93,19 @@ class Forecaster(Estimator):
         `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
         step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
         """
-        from tinyml.workflows.forecasting.frames import as_log, forecast_frame, history_and_plan
+        from tinyml.workflows.forecasting import frames
 
         self._require_fitted()
         fitted, grid = self._fitted, self._fitted.grid
-        frame, plan = history_and_plan(history, future, self.target_)
+        frame, plan = frames.history_and_plan(history, future, self.target_)
 
         def from_row(first: int) -> pd.DataFrame:
-            readings = fitted.readings(as_log(frame, first), "the history")
+            readings = fitted.readings(frames.as_log(frame, first), "the history")
             cells, origin = grid.average(readings), grid.last_whole_tick(readings)
-            return forecast_frame(fitted.forecast(cells, origin, plan), grid.clock)
+            return frames.forecast_frame(fitted.forecast(cells, origin, plan), grid.clock)
 
         # Only the end matters, with one earlier row for the states that were held then.
-        end = frame.index[-1]
-        since = (end - (fitted.memory + 2) * self.step_).as_unit(end.unit)
-        if (first := int(frame.index.searchsorted(since)) - 1) > 0:
+        if (first := frames.rows_before_last(frame, (fitted.memory + 2) * grid.step) - 1) > 0:
             # If it is stale, the whole history is needed to say since when.
             with suppress(HistoryError):
                 return from_row(first)

@@ -17,6 +17,8 @@ with needs("tables"):
     import pandas as pd
 
 _COLUMNS = pd.Index(Forecast._fields[1:])
+_IN_UTC = pd.DatetimeTZDtype("us", "UTC")
+_FEW_ROWS = 2000
 
 
 def as_frame(table: Any, what: str) -> pd.DataFrame:
@@ -57,25 +59,40 @@ def history_and_plan(history: Any, future: Any, target: str) -> tuple[pd.DataFra
     return frame, plan
 
 
+def _instants(index: Any) -> Any:
+    """A view of the times, in UTC if they have a zone."""
+    return index.asi8.view(f"datetime64[{index.unit}]")
+
+
 def times_of(frame: pd.DataFrame) -> Integers:
-    return frame.index.to_numpy("datetime64[us]").view(np.int64)
+    return np.asarray(_instants(frame.index), "datetime64[us]").view(np.int64)
+
+
+def rows_before_last(frame: pd.DataFrame, span: int) -> int:
+    """How many rows come before the last `span` microseconds."""
+    times = _instants(frame.index)
+    return int(times.searchsorted((times[-1] - np.timedelta64(span, "us")).astype(times.dtype)))
 
 
 def as_log(frame: pd.DataFrame, first: int = 0) -> Log:
     """The arrays of a frame from `as_frame`, from the row `first` on."""
-    # Without `attrs`, which pandas would copy for each column.
-    rows, names = pd.DataFrame(frame, copy=False).iloc[first:], map(str, frame.columns.tolist())
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes.tolist()):
-        columns: Any = rows.to_numpy(np.float64, na_value=np.nan).T
+    rows, names = frame.iloc[first:], map(str, frame.columns.tolist())
+    # A few rows of numbers convert at one go sooner than pandas can tell their types.
+    block = rows.to_numpy() if len(rows) <= _FEW_ROWS else None
+    if block is not None and block.dtype.kind in "biuf":
+        columns: Any = block.astype(np.float64).T
     else:
+        rows.attrs = {}  # Or pandas would copy them for each column.
         columns = [column for _, column in rows.items()]
     clock, held = Clock.of(getattr(frame.index, "tz", None)), frame.attrs.get("held")
     return Log(clock, times_of(rows), dict(zip(names, columns, strict=True)), held)
 
 
 def time_index(times: Any, clock: Clock) -> pd.DatetimeIndex:
-    index = pd.DatetimeIndex(times.view("datetime64[us]"), name="time")
-    return index if clock.zone is None else index.tz_localize("UTC").tz_convert(clock.zone)
+    if clock.zone is None:
+        return pd.DatetimeIndex(times.view("datetime64[us]"), name="time", copy=False)
+    in_utc = pd.DatetimeIndex(times.view("datetime64[us]"), dtype=_IN_UTC, name="time")
+    return in_utc.tz_convert(clock.zone)
 
 
 def forecast_frame(forecast: Forecast, clock: Clock) -> pd.DataFrame:

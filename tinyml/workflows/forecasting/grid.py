@@ -56,12 +56,13 @@ class Rows:
 
     def followed_by(self, values: Floats) -> Self:
         """With further rows that are taken as read."""
+        count, read = len(values), np.ones(values.shape, bool)
         return type(self)(
-            np.append(self.ticks, self.ticks[-1] + np.arange(1, len(values) + 1, dtype=np.int64)),
-            np.vstack([self.values, values]),
-            np.vstack([self.ages, np.zeros(values.shape, np.int64)]),
-            np.vstack([self.fresh, np.ones(values.shape, bool)]),
-            np.append(self.settled, np.ones(len(values), bool)),
+            np.concatenate([self.ticks, self.ticks[-1] + np.arange(1, count + 1, dtype=np.int64)]),
+            np.concatenate([self.values, values]),
+            np.concatenate([self.ages, np.zeros(values.shape, np.int64)]),
+            np.concatenate([self.fresh, read]),
+            np.concatenate([self.settled, read[:, 0]]),
         )
 
     @cached_property
@@ -89,6 +90,10 @@ class Grid:
     def patience(self) -> Integers:
         return per_channel(self.sensors, "patience")
 
+    @cached_property
+    def planned(self) -> Flags:
+        return per_channel(self.sensors, "planned")
+
     def time_of(self, ticks: Any) -> Any:
         return ticks * self.step + self.phase
 
@@ -110,6 +115,8 @@ class Grid:
     def average(self, readings: Readings) -> Cells:
         times, values, held = readings
         row_ticks = self.tick_of(times)
+        if not held.any() and values.size <= MOST_CELLS and (np.diff(row_ticks) == 1).all():
+            return Cells(row_ticks, values.copy())  # It is on the grid already.
         ticks = self._with_gaps(np.unique(row_ticks), bool(held.any()), len(held))
         cell = np.searchsorted(ticks, row_ticks)
         means = np.empty((len(ticks), len(held)))
@@ -152,6 +159,8 @@ class Grid:
         """
         ticks, means = cells
         read = ~np.isnan(means)
+        if read.all():
+            return Rows(ticks, means.copy(), np.zeros(means.shape, np.int64), read, read[:, 0])
         last = np.maximum.accumulate(np.where(read, np.arange(len(ticks))[:, None], -1))
         ages = np.where(last < 0, np.iinfo(np.int64).max, ticks[:, None] - ticks[last])
         values = np.take_along_axis(means, np.maximum(last, 0), axis=0)

@@ -5,6 +5,7 @@ wild days do not steer it. A feature's gain is how freely the fit may use it.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -12,40 +13,51 @@ import numpy as np
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 from tinyml.workflows.forecasting.calendar import weekday, weekend
-from tinyml.workflows.forecasting.windows import Windows, evenly, gained_scaling
+from tinyml.workflows.forecasting.windows import Windows, differences, evenly, gained_scaling
 
 _PENALTY = 60.0
 _REFITS = 3
 _MOST_ORIGINS = 20_000
 
 
-def _features(windows: Windows, origins: Indices) -> tuple[Floats, Floats]:
-    """A row for each origin, with the plan last and in order of time, and each column's gain."""
+@lru_cache
+def _doubling_lags(lookback: int) -> Indices:
+    return np.unique([0, *np.minimum(2 ** np.arange(lookback.bit_length() + 1), lookback)])
+
+
+def _groups(windows: Windows, origins: Indices) -> list[tuple[Any, Any]]:
+    """Features beside their gains, with the plan last and in order of time."""
     lookback, planned = windows.reach.lookback, windows.planned
     now, waves = windows.values[origins], windows.waves[origins]
     local = windows.local[origins]
-    doubling = np.unique([0, *np.minimum(2 ** np.arange(lookback.bit_length() + 1), lookback)])
-    target = windows.past(origins, windows.lags(8, 22), slice(1))
-    inputs = windows.past(origins, doubling, slice(1, None))
+    target = differences(windows.past(origins, windows.lags(8, 22), slice(1)))
+    inputs = windows.past(origins, _doubling_lags(lookback), slice(1, None))
     # How far a recent rise goes on, or a warm day cools, depends on the time of day.
     earlier = windows.past(origins, np.array([0, 1, min(4, lookback - 1), lookback]), slice(1))
-    rises = earlier[:, 2:] - earlier[:, :2]
+    rises, is_weekend = earlier[:, 2:] - earlier[:, :2], weekend(local)
     free = np.where(planned, 1.0, 0.3)
-    parts: list[tuple[Any, Any]] = [
-        (np.diff(target[:, :-3], axis=1), 1.0),
-        (np.diff(target[:, -4:], axis=1), 2.5),
-        (np.diff(inputs, axis=1), free[1:]),
+    return [
+        (target[:, :-3], 1.0),
+        (target[:, -3:], 2.5),
+        (differences(inputs), free[1:]),
         (now, np.where(planned, 1.0, np.where(np.arange(len(planned)), 0.1, 0.3))),
         (waves, 1.0),
-        (waves * weekend(local), 0.3),
-        (weekend(local), 0.3),
+        (waves * is_weekend, 0.3),
+        (is_weekend, 0.3),
         (weekday(local)[:, None] == np.arange(7), 0.1),
         (rises * waves[:, None, :4], 0.7),
         (windows.plan(origins) - now[:, None, planned], 1.0),
     ]
-    gains = [np.broadcast_to(gain, part.shape[1:]).ravel() for part, gain in parts]
-    columns = [part.reshape(len(origins), -1) for part, _ in parts]
-    return np.concatenate(columns, axis=1), np.concatenate(gains)
+
+
+def _features(windows: Windows, origins: Indices) -> Floats:
+    columns = [group.reshape(len(origins), -1) for group, _ in _groups(windows, origins)]
+    return np.concatenate(columns, axis=1)
+
+
+def _gains(windows: Windows, origins: Indices) -> Floats:
+    groups = _groups(windows, origins[:1])
+    return np.concatenate([np.broadcast_to(gain, group.shape).ravel() for group, gain in groups])
 
 
 @dataclass(frozen=True)
@@ -57,10 +69,9 @@ class Linear:
     @classmethod
     def fit(cls, windows: Windows, origins: Indices) -> Self:
         origins = evenly(origins, _MOST_ORIGINS)
-        chunks, gains = zip(*(_features(windows, c) for c in windows.chunks(origins)), strict=True)
-        raw, changes = np.concatenate(chunks), windows.changes(origins)
-        del chunks
-        offset, factor = gained_scaling(raw, gains[0])
+        raw = np.concatenate([_features(windows, chunk) for chunk in windows.chunks(origins)])
+        changes = windows.changes(origins)
+        offset, factor = gained_scaling(raw, _gains(windows, origins))
         planned = int(windows.planned.sum())
         past = raw.shape[1] - planned * (len(windows.plan_edges) - 1)
         limits = np.array([raw[:, :past].min(axis=0), raw[:, :past].max(axis=0)])
@@ -86,9 +97,9 @@ class Linear:
         return np.concatenate([self._predict(windows, chunk) for chunk in windows.chunks(origins)])
 
     def _predict(self, windows: Windows, origins: Indices) -> Floats:
-        features = _features(windows, origins)[0]
+        features = _features(windows, origins)
         past = features[:, : self.limits.shape[1]]
-        np.clip(past, *self.limits, out=past)
+        past.clip(self.limits[0], self.limits[1], out=past)
         return features @ self.weight + self.bias
 
     def to_fields(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ spans. A lead is read from the state at its own span of the plan, so effects fol
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from tinyml.runtime.arrays import Floats, FloatType, Indices
 from tinyml.runtime.model_file.fields import Fields
 from tinyml.workflows.forecasting.calendar import weekend
 from tinyml.workflows.forecasting.linear import Linear
-from tinyml.workflows.forecasting.windows import Windows, gained_scaling
+from tinyml.workflows.forecasting.windows import Windows, differences, gained_scaling
 
 
 class Recipe(NamedTuple):
@@ -49,7 +50,7 @@ class _OneThread(SequenceModel):
 
 def _liveliness(windows: Windows, origins: Indices) -> Floats:
     means = windows.past(origins, windows.lags(0, 24), slice(1))
-    return np.asarray(np.abs(np.diff(means, axis=1)).mean(axis=1))
+    return np.asarray(np.abs(differences(means)).mean(axis=1))
 
 
 def _sequences(windows: Windows, origins: Indices, dtype: FloatType) -> Floats:
@@ -60,12 +61,12 @@ def _sequences(windows: Windows, origins: Indices, dtype: FloatType) -> Floats:
     ahead[..., windows.planned] = windows.plan(origins)
     levels = np.concatenate([past, ahead], axis=1)
     distances = levels - past[:, -1:]
-    widths = np.concatenate([np.diff(lags)[::-1], np.diff(edges)])
-    slopes = np.diff(distances, axis=1, prepend=distances[:, :1]) / np.sqrt(widths)[:, None]
-    offsets = np.concatenate([-lags[-2::-1], edges[1:]])
+    offsets, slopes = np.concatenate([-lags[-2::-1], edges[1:]]), np.zeros(distances.shape)
+    slopes[:, 1:] = differences(distances) / np.sqrt(offsets[1:] - offsets[:-1])[:, None]
     rows = np.maximum(origins[:, None] + offsets, windows.rows.starts[origins, None])
-    lead = np.broadcast_to(np.maximum(offsets, 0)[:, None], (*rows.shape, 1))
-    parts = distances, slopes, levels, windows.waves[rows, :8], weekend(windows.local[rows]), lead
+    lead = np.maximum(offsets, 0)[None, :, None].repeat(len(origins), axis=0)
+    waves = windows.waves.take(rows, axis=0)[..., :8]
+    parts = distances, slopes, levels, waves, weekend(windows.local[rows]), lead
     return np.concatenate(parts, axis=2, dtype=dtype)
 
 
@@ -165,13 +166,20 @@ class Network:
         model = SequenceModel(done.layer, done.weight, done.bias, done.scaling)
         return cls(model, size, liveliness, recipe.corrects)
 
+    @cached_property
+    def _on_raw_features(self) -> LSTM:
+        """The layer with the scaling in its weights, which spares a forecast two passes."""
+        (offset, factor), weights = self.model.scaling, self.model.layer.state_dict()
+        weights["weight_ih_l0"] = scaled = weights["weight_ih_l0"] * factor
+        weights["bias_ih_l0"] = weights["bias_ih_l0"] - np.einsum("gf,f->g", scaled, offset)
+        return LSTM.from_state_dict(weights, batch_first=True, dtype=self.model.layer.dtype)
+
     def predict(self, sequences: Sequences, linear: Floats) -> Floats:
         """The changes, given the linear model's."""
         model, (x, sizes) = self.model, sequences.relative_to(self.usual_liveliness)
-        offset, factor = model.scaling.astype(x.dtype)
-        states, _ = model.layer((x - offset) * factor)
-        outputs = np.einsum("nlh,lh->nl", states[:, sequences.read_at], model.weight) + model.bias
-        return np.asarray(outputs * self.size * sizes + self.corrects * linear)
+        states = self._on_raw_features(x)[0].take(sequences.read_at, axis=1)
+        changes = (np.einsum("nlh,lh->nl", states, model.weight) + model.bias) * self.size * sizes
+        return np.asarray(changes + linear if self.corrects else changes)
 
     def to_fields(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("size", "usual_liveliness", "corrects")}

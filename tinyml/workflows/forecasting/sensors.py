@@ -64,5 +64,7 @@ def find_cells(sensors: Sequence[Sensor], columns: Mapping[str, Any]) -> list[An
     """Each sensor's entry in `columns`, whatever its case and spacing, or None."""
     # A column that has one sensor's exact name is not another's misspelling.
     others = columns.keys() - {sensor.name for sensor in sensors}
+    if not others:
+        return [columns.get(sensor.name) for sensor in sensors]
     names = (s.name if s.name in columns else match_column(s.name, others) for s in sensors)
     return [None if name is None else columns[name] for name in names]

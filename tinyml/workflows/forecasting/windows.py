@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.workflows.forecasting.calendar import daily_waves
 from tinyml.workflows.forecasting.grid import Grid, Rows
-from tinyml.workflows.forecasting.sensors import per_channel
 
 _NUMBERS_A_CHUNK = 8192  # Origins times channels.
 _MOST_PLAN_SPANS = 24
@@ -46,24 +46,19 @@ class Units:
 
 
 class Windows:
-    """Rows in `Units`. Its methods take origins, which are row numbers, and give a row for each."""
+    """Rows in `Units`. Methods take origins, which are rising row numbers, and give a row each."""
 
     def __init__(self, grid: Grid, rows: Rows, reach: Reach, units: Units) -> None:
         self.rows, self.reach = rows, reach
-        self.planned = per_channel(grid.sensors, "planned")[: len(units.size)]
-        self.values = np.nan_to_num((rows.values - units.centre) / units.size)
-        np.clip(self.values, -_WILDEST, _WILDEST, out=self.values)
+        self.planned = grid.planned[: len(units.size)]
+        self.values = ((rows.values - units.centre) / units.size).clip(-_WILDEST, _WILDEST)
+        self.values[np.isnan(self.values)] = 0
         self._sums = np.zeros((len(self.values) + 1, len(units.size)))
         np.cumsum(self.values, axis=0, out=self._sums[1:])
         # Half a horizon on, so that the day of the week is that of most of the forecast.
         self.local = grid.clock.local(grid.time_of(rows.ticks)) + reach.leads * grid.step // 2
         self.waves = daily_waves(self.local, _HARMONICS).astype(np.float32)
-        spans = min(reach.leads, _MOST_PLAN_SPANS) if self.planned.any() else 0
-        self.plan_edges = np.arange(spans + 1) * reach.leads // max(spans, 1)
-        # How many spans of the plan each lead may see.
-        self.plan_seen = np.minimum(
-            np.searchsorted(self.plan_edges, np.arange(reach.leads), "right"), spans
-        )
+        self.plan_edges, self.plan_seen = _plan_spans(reach.leads, bool(self.planned.any()))
 
     def chunks(self, origins: Indices) -> Iterator[Indices]:
         size = max(_NUMBERS_A_CHUNK // max(self.values.shape[1], 4), 64)
@@ -71,21 +66,27 @@ class Windows:
 
     def lags(self, single: int, pooled: int) -> Indices:
         """Edges of spans, as rows back: `single` rows one by one, then the rest in even spans."""
-        single = min(single, self.reach.lookback)
-        rest = single + np.arange(pooled + 1) * (self.reach.lookback - single) // pooled
-        return np.unique(np.concatenate([np.arange(single), rest]))
+        return _lags(self.reach.lookback, single, pooled)
 
     def past(self, origins: Indices, lags: Indices, channels: Any = slice(None)) -> Floats:
         """(origins, spans, channels): the means between `lags`, the oldest span first."""
-        edges, start = origins[:, None] + 1 - lags[::-1], self.rows.starts[origins][:, None]
-        sums = self._sums[np.maximum(edges, start), channels]
-        sums += self.values[start, channels] * np.minimum(edges - start, 0)[..., None]
-        return np.asarray(np.diff(sums, axis=1) / np.diff(lags)[::-1, None])
+        back = lags[::-1]
+        edges = origins[:, None] - (back - 1)
+        if edges[0, 0] >= self.rows.starts[origins[-1]]:  # No window reaches into a gap.
+            sums = self._sums.take(edges, axis=0)[..., channels]
+        else:
+            start = self.rows.starts[origins, None]
+            sums = self._sums.take(np.maximum(edges, start), axis=0)[..., channels]
+            sums += self.values[start, channels] * np.minimum(edges - start, 0)[..., None]
+        return np.asarray(differences(sums) / (back[:-1] - back[1:]).astype(float)[:, None])
 
     def plan(self, origins: Indices) -> Floats:
         """(origins, spans, planned channels): the means over the horizon."""
-        sums = self._sums[origins[:, None] + 1 + self.plan_edges][..., self.planned]
-        return np.asarray(np.diff(sums, axis=1) / np.diff(self.plan_edges)[:, None])
+        edges = self.plan_edges
+        if len(edges) == 1:
+            return np.empty((len(origins), 0, 0))
+        sums = self._sums.take(origins[:, None] + 1 + edges, axis=0)[..., self.planned]
+        return np.asarray(differences(sums) / (edges[1:] - edges[:-1])[:, None])
 
     def changes(self, origins: Indices) -> Floats:
         """(origins, leads): what the target went on to do. Only training and scoring ask."""
@@ -94,6 +95,26 @@ class Windows:
 
     def ahead(self, origins: Indices) -> Indices:
         return origins[:, None] + np.arange(1, self.reach.leads + 1)
+
+
+@lru_cache
+def _lags(lookback: int, single: int, pooled: int) -> Indices:
+    single = min(single, lookback)
+    rest = single + np.arange(pooled + 1) * (lookback - single) // pooled
+    return np.unique(np.concatenate([np.arange(single), rest]))
+
+
+@lru_cache
+def _plan_spans(leads: int, is_planned: bool) -> tuple[Indices, Indices]:
+    """The edges of the plan's spans, and how many of those each lead may see."""
+    spans = min(leads, _MOST_PLAN_SPANS) if is_planned else 0
+    edges = np.arange(spans + 1) * leads // max(spans, 1)
+    return edges, np.minimum(np.searchsorted(edges, np.arange(leads), "right"), spans)
+
+
+def differences(spans: Floats) -> Floats:
+    """From each span to the next. On one forecast's arrays, `np.diff` takes twice as long."""
+    return spans[:, 1:] - spans[:, :-1]
 
 
 def evenly(origins: Indices, most: int) -> Indices:
