@@ -91,7 +91,7 @@ class Windows:
     def changes(self, origins: Indices) -> Floats:
         """(origins, leads): what the target went on to do. Only training and scoring ask."""
         target = self.values[:, 0]
-        return target[self.ahead(origins)] - target[origins, None]
+        return np.asarray(target[self.ahead(origins)] - target[origins, None])
 
     def ahead(self, origins: Indices) -> Indices:
         return origins[:, None] + np.arange(1, self.reach.leads + 1)
