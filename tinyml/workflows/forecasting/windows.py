@@ -113,7 +113,7 @@ def _plan_spans(leads: int, is_planned: bool) -> tuple[Indices, Indices]:
 
 
 def differences(spans: Floats) -> Floats:
-    """From each span to the next. On one forecast's arrays, `np.diff` takes twice as long."""
+    """From each span to the next. `np.diff` adds overhead that a single forecast feels."""
     return spans[:, 1:] - spans[:, :-1]
 
 
