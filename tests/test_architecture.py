@@ -10,9 +10,9 @@ import pytest
 import tinyml
 
 PACKAGE = Path(tinyml.__file__).parent
-LAYERS = ["_native", "runtime", "models/layers", "models/estimators", "workflows", "cli"]
-# Workflows reach kernels through models. Turning digits into numbers is no model's work.
-ALLOWED_EXTENSIONS = {"workflows": {"digits"}, "cli": set()}
+LAYERS = ["_native", "runtime", "models/layers", "models/estimators", "tables", "cli"]
+# Subjects reach kernels through models. Turning digits into numbers is no model's work.
+ALLOWED_EXTENSIONS = {"problems": {"digits"}, "forecasting": set(), "cli": set()}
 
 
 def imports_in(layer):

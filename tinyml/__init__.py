@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Each name loads on first use, so a gateway pays only for what it calls.
 _HOMES = {
     "Dense": "models.layers.dense",
-    "Forecaster": "workflows.forecasting.forecaster",
+    "Forecaster": "forecasting.forecaster",
     "GRU": "models.layers.recurrent",
     "LSTM": "models.layers.recurrent",
     "Network": "models.layers.network",
@@ -16,24 +16,31 @@ _HOMES = {
     "SoftmaxRegression": "models.estimators.softmax.estimator",
     "SequenceClassifier": "models.estimators.sequence.classifier",
     "SequenceRegressor": "models.estimators.sequence.regressor",
-    "TableClassifier": "workflows.classification.classifier",
-    "fit_many": "workflows.forecasting.fleet",
-    "from_keras": "workflows.conversion.keras_import.model",
-    "from_onnx": "workflows.conversion.onnx_import.model",
+    "TableClassifier": "classification.classifier",
+    "fit_many": "forecasting.fleet",
+    "from_keras": "conversion.keras_import.model",
+    "from_onnx": "conversion.onnx_import.model",
     "get_num_threads": "runtime.threads",
-    "load": "workflows.loading",
-    "read_log": "workflows.tables.log",
-    "read_table": "workflows.tables.table",
+    "load": "loading",
+    "read_log": "tables.log",
+    "read_table": "tables.table",
     "set_num_threads": "runtime.threads",
     "show_config": "runtime.config",
-    "solve_lstm": "workflows.problems.lstm",
-    "solve_softmax": "workflows.problems.softmax",
-    "to_onnx": "workflows.conversion.onnx_export",
+    "solve_lstm": "problems.lstm",
+    "solve_softmax": "problems.softmax",
+    "to_onnx": "conversion.onnx_export",
 }
 
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tinyml.classification.classifier import TableClassifier as TableClassifier
+    from tinyml.conversion.keras_import.model import from_keras as from_keras
+    from tinyml.conversion.onnx_export import to_onnx as to_onnx
+    from tinyml.conversion.onnx_import.model import from_onnx as from_onnx
+    from tinyml.forecasting.fleet import fit_many as fit_many
+    from tinyml.forecasting.forecaster import Forecaster as Forecaster
+    from tinyml.loading import load as load
     from tinyml.models.estimators.sequence.classifier import (
         SequenceClassifier as SequenceClassifier,
     )
@@ -44,20 +51,13 @@ if TYPE_CHECKING:
     from tinyml.models.layers.network import Network as Network
     from tinyml.models.layers.recurrent import GRU as GRU
     from tinyml.models.layers.recurrent import LSTM as LSTM
+    from tinyml.problems.lstm import solve_lstm as solve_lstm
+    from tinyml.problems.softmax import solve_softmax as solve_softmax
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads
-    from tinyml.workflows.classification.classifier import TableClassifier as TableClassifier
-    from tinyml.workflows.conversion.keras_import.model import from_keras as from_keras
-    from tinyml.workflows.conversion.onnx_export import to_onnx as to_onnx
-    from tinyml.workflows.conversion.onnx_import.model import from_onnx as from_onnx
-    from tinyml.workflows.forecasting.fleet import fit_many as fit_many
-    from tinyml.workflows.forecasting.forecaster import Forecaster as Forecaster
-    from tinyml.workflows.loading import load as load
-    from tinyml.workflows.problems.lstm import solve_lstm as solve_lstm
-    from tinyml.workflows.problems.softmax import solve_softmax as solve_softmax
-    from tinyml.workflows.tables.log import read_log as read_log
-    from tinyml.workflows.tables.table import read_table as read_table
+    from tinyml.tables.log import read_log as read_log
+    from tinyml.tables.table import read_table as read_table
 else:
 
     def __getattr__(name: str) -> object:

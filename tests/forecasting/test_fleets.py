@@ -7,7 +7,7 @@ import pytest
 from forecast_logs import EXAMPLES, home, linear, small
 
 import tinyml
-from tinyml.workflows.forecasting.fleet import for_each
+from tinyml.forecasting.fleet import for_each
 
 ROOMS = {"hall": home(3), "stuck": home(3).assign(indoor=20.0), 101: home()[300:600]}
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from forecast_logs import EXAMPLES, home, planning_model
 
-from tinyml.workflows.forecasting import networks
+from tinyml.forecasting import networks
 
 
 @pytest.fixture(autouse=True)

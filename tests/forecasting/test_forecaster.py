@@ -7,8 +7,8 @@ import pytest
 from forecast_logs import home, linear, plain_model, planning_model, ragged, small
 
 import tinyml
-from tinyml.workflows.forecasting import networks
-from tinyml.workflows.forecasting.backtest import replay, rows_and_origins
+from tinyml.forecasting import networks
+from tinyml.forecasting.backtest import replay, rows_and_origins
 
 
 def replayed(model, log):

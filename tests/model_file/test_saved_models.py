@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinyml
-from tinyml.workflows.loading import KINDS
+from tinyml.loading import KINDS
 
 NAMES = ["dense", "gru", "imported-network", "lstm", "network", "rescale", "softmax-regression"]
 NAMES += ["sequence-classifier", "sequence-regressor"]

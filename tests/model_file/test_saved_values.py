@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tinyml
+from tinyml import loading
 from tinyml.runtime.model_file.fields import Savable
-from tinyml.workflows import loading
 
 
 class Box(Savable):

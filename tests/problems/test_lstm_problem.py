@@ -5,7 +5,7 @@ import pytest
 from plain_solvers import lstm_answer, lstm_text
 
 import tinyml
-from tinyml.workflows.problems.lstm import answer_in_chunks
+from tinyml.problems.lstm import answer_in_chunks
 
 
 def problem(steps, batch, features, hidden):

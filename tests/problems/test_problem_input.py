@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinyml
-from tinyml.workflows.problems.numbers import Numbers
+from tinyml.problems.numbers import Numbers
 
 SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),

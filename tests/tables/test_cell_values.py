@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from tinyml import read_table
-from tinyml.workflows.tables.names import find_column
-from tinyml.workflows.tables.report import ReadingWarning
-from tinyml.workflows.tables.writing import write_csv
+from tinyml.tables.names import find_column
+from tinyml.tables.report import ReadingWarning
+from tinyml.tables.writing import write_csv
 
 NAN = np.nan
 

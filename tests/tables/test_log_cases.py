@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tinyml import read_log, read_table
-from tinyml.workflows.tables.report import ReadingWarning
+from tinyml.tables.report import ReadingWarning
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tinyml.classification.classifier import Drivers
+from tinyml.classification.scores import Scores
 from tinyml.cli.text_tables import aligned, padded, width_of
-from tinyml.workflows.classification.classifier import Drivers
-from tinyml.workflows.classification.scores import Scores
 
 # With more classes a matrix no longer fits a terminal.
 _MOST_CLASSES = 30

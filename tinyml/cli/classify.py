@@ -19,17 +19,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from tinyml.classification.classifier import TableClassifier
+    from tinyml.classification.files import row_times, training_table
+    from tinyml.classification.scores import held_out_scores
     from tinyml.cli import classifier_text, saved_classifiers
-    from tinyml.workflows.classification.classifier import TableClassifier
-    from tinyml.workflows.classification.files import row_times, training_table
-    from tinyml.workflows.classification.scores import held_out_scores
-    from tinyml.workflows.tables.progress import progress_bar
-    from tinyml.workflows.tables.report import Report
+    from tinyml.tables.progress import progress_bar
+    from tinyml.tables.report import Report
 
     check_outputs([arguments.save, arguments.plot], [arguments.table, arguments.predict])
     if arguments.plot:
-        from tinyml.workflows.plots.classification import plot_classification
-        from tinyml.workflows.plots.figures import picture_format
+        from tinyml.plots.classification import plot_classification
+        from tinyml.plots.figures import picture_format
 
         picture_format(arguments.plot)
     report = Report()

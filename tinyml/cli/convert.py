@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from tinyml.workflows.conversion.files import open_model, write_model
+    from tinyml.conversion.files import open_model, write_model
 
     source, destination = arguments.source, arguments.destination
     if os.path.exists(destination) and os.path.samefile(source, destination):

@@ -34,10 +34,10 @@ def run(arguments: Namespace) -> None:
             "over the horizon. To train without forecasting, give --save"
         )
     if arguments.plot:
-        from tinyml.workflows.plots.figures import picture_format
+        from tinyml.plots.figures import picture_format
 
         picture_format(arguments.plot)
-    from tinyml.workflows.forecasting.forecaster import Forecaster
+    from tinyml.forecasting.forecaster import Forecaster
 
     names = "target", "horizon", "inputs", "known", "step", "lookback", "max_gap"
     model = Forecaster(**{name: getattr(arguments, name) for name in names})

@@ -4,8 +4,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from tinyml.cli.text_tables import aligned
-from tinyml.workflows.forecasting.backtest import lead_names
-from tinyml.workflows.tables.report import count, quoted
+from tinyml.forecasting.backtest import lead_names
+from tinyml.tables.report import count, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

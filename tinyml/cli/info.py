@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> None:
     if arguments.model is None:
         tinyml.show_config()
         return
-    from tinyml.workflows.conversion.files import open_model
+    from tinyml.conversion.files import open_model
 
     for name, value in open_model(arguments.model)._summary().items():
         text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)

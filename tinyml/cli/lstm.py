@@ -12,6 +12,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from tinyml.workflows.problems.lstm import answer_in_chunks
+    from tinyml.problems.lstm import answer_in_chunks
 
     sys.stdout.writelines(answer_in_chunks(read_problem(arguments.file)))

@@ -4,13 +4,13 @@ import json
 import sys
 from argparse import Namespace
 
+from tinyml.classification.classifier import TableClassifier
+from tinyml.classification.files import apply_to_files, class_names, prediction_table
+from tinyml.classification.scores import commonest_class, score
 from tinyml.cli.classifier_text import score_lines
 from tinyml.cli.table_options import print_csv, print_report, table_options
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.workflows.classification.classifier import TableClassifier
-from tinyml.workflows.classification.files import apply_to_files, class_names, prediction_table
-from tinyml.workflows.classification.scores import commonest_class, score
-from tinyml.workflows.tables.report import Report
+from tinyml.tables.report import Report
 
 Model = TableClassifier | SoftmaxRegression
 
@@ -43,7 +43,7 @@ def evaluate(model: Model, arguments: Namespace) -> None:
     probabilities, truth = apply_to_files(model, arguments.files, target, options, report)
     scores = score(truth, probabilities, class_names(model), commonest, report)
     if arguments.plot:
-        from tinyml.workflows.plots.classification import plot_classification
+        from tinyml.plots.classification import plot_classification
 
         plot_classification(arguments.plot, target, scores, drivers)
     print_report(report.lines)

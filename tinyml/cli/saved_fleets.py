@@ -13,15 +13,15 @@ from typing import Any
 from tinyml.cli.forecast_text import backtest_values, error_lines
 from tinyml.cli.saved_forecasters import FLOAT_FORMAT, fit_and_test, plan_options, refuse_target
 from tinyml.cli.table_options import print_csv, print_report, table_options
+from tinyml.forecasting.backtest import BASELINES
+from tinyml.forecasting.fleet import Fleet, for_each
+from tinyml.forecasting.forecaster import Forecaster
 from tinyml.runtime.extras import needs
-from tinyml.workflows.forecasting.backtest import BASELINES
-from tinyml.workflows.forecasting.fleet import Fleet, for_each
-from tinyml.workflows.forecasting.forecaster import Forecaster
-from tinyml.workflows.tables.log import read_log, read_logs_by
-from tinyml.workflows.tables.names import category_key, match_column
-from tinyml.workflows.tables.progress import progress_bar
-from tinyml.workflows.tables.report import count, listed, quoted
-from tinyml.workflows.tables.table import read_table
+from tinyml.tables.log import read_log, read_logs_by
+from tinyml.tables.names import category_key, match_column
+from tinyml.tables.progress import progress_bar
+from tinyml.tables.report import count, listed, quoted
+from tinyml.tables.table import read_table
 
 with needs("tables"):
     import pandas as pd
@@ -135,6 +135,6 @@ def _score_lines(by: str, tables: Frames) -> list[str]:
 
 def _plot(tables: Frames, arguments: Namespace) -> None:
     if arguments.plot:
-        from tinyml.workflows.plots.forecasts import plot_fleet
+        from tinyml.plots.forecasts import plot_fleet
 
         plot_fleet(arguments.plot, tables)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tinyml.cli.forecast_text import backtest_lines, backtest_values
 from tinyml.cli.table_options import print_csv, print_report, table_options
-from tinyml.workflows.forecasting.forecaster import Forecaster
-from tinyml.workflows.forecasting.frames import recent_target
-from tinyml.workflows.forecasting.timing import TooLittleData
-from tinyml.workflows.tables.log import read_log
-from tinyml.workflows.tables.progress import progress_bar
-from tinyml.workflows.tables.report import report_of
+from tinyml.forecasting.forecaster import Forecaster
+from tinyml.forecasting.frames import recent_target
+from tinyml.forecasting.timing import TooLittleData
+from tinyml.tables.log import read_log
+from tinyml.tables.progress import progress_bar
+from tinyml.tables.report import report_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +103,7 @@ def _plot(
     arguments: Namespace,
 ) -> None:
     if arguments.plot:
-        from tinyml.workflows.plots.forecasts import plot_forecast
+        from tinyml.plots.forecasts import plot_forecast
 
         history = recent_target(model._fitted, log)
         if forecast is not None:  # The log may go on into its plan.

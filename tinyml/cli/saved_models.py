@@ -14,7 +14,7 @@ _MODULES = {
 
 
 def load_for_tables(path: str) -> tuple[Any, ModuleType]:
-    from tinyml.workflows.loading import load
+    from tinyml.loading import load
 
     model = load(path)
     kind = type(model).__name__

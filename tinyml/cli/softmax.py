@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from tinyml.workflows.problems.softmax import solve_softmax
+    from tinyml.problems.softmax import solve_softmax
 
     answer = solve_softmax(
         read_problem(arguments.file),

@@ -33,7 +33,7 @@ def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def print_report(lines: Iterable[str], out: TextIO | None = None) -> None:
     """Print lines that hold users' text, to standard error unless they are the result."""
-    from tinyml.workflows.tables.report import printable
+    from tinyml.tables.report import printable
 
     out = out or sys.stderr
     if isinstance(out, io.TextIOWrapper):
@@ -44,7 +44,7 @@ def print_report(lines: Iterable[str], out: TextIO | None = None) -> None:
 
 def print_csv(frame: "pd.DataFrame", **settings: Any) -> None:
     """Print a result as CSV. A file or a pipe gets UTF-8, whatever the locale."""
-    from tinyml.workflows.tables.writing import write_csv
+    from tinyml.tables.writing import write_csv
 
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")

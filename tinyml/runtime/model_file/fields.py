@@ -1,7 +1,7 @@
 """How a model becomes named fields, and comes back from them.
 
 A savable class has `_kind`, `_to_fields` and `_from_fields`, and a line in
-tinyml/workflows/loading.py. Every later release must read what it writes, so fields say what a
+tinyml/loading.py. Every later release must read what it writes, so fields say what a
 model is and not how the kernels hold it. A field that is added later is read with a default.
 """
 

@@ -1,0 +1,223 @@
+"""`Forecaster`: a sensor log in, a forecast with its interval out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from tinyml.forecasting.clock import duration, spell_duration
+from tinyml.forecasting.ensemble import Training
+from tinyml.forecasting.fitted import Fitted, HistoryError
+from tinyml.forecasting.stream import ForecastStream
+from tinyml.forecasting.survey import Wishes, survey
+from tinyml.forecasting.timing import TooLittleData
+from tinyml.models.estimators.base import Estimator
+from tinyml.models.estimators.exceptions import warn
+from tinyml.runtime.arrays import float_type, whole_number
+from tinyml.runtime.model_file.fields import Fields
+from tinyml.tables.report import ReadingWarning, Report
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import DTypeLike
+
+Duration: TypeAlias = "str | timedelta | np.timedelta64"
+Advance = Callable[[float], object]
+
+MOST_NETWORKS = 100
+_HELD_OUT = 0.2
+
+
+def _unwatched(share: float) -> None:
+    pass
+
+
+class Forecaster(Estimator):
+    """Forecasts the column `target` of a log, at every step up to `horizon`, with an 80% interval.
+
+    A log is a DataFrame with a DatetimeIndex, as from `read_log`, or a path. Durations are text
+    such as "3h", or timedeltas.
+
+    inputs: other columns whose past is used. By default up to 12 that vary and have few gaps.
+    known: columns whose future is planned too. Each forecast then needs that plan.
+    step: of the grid. By default that of the readings, averaged to 15 minutes if they are finer.
+    lookback: how much history the models see. By default a day, or four horizons if longer.
+    max_gap: the longest gap that is bridged. By default 2 hours, but from 3 to 8 steps.
+    networks, hidden_size, dtype: how many LSTMs are averaged (0 for none), and their kind.
+
+    After `fit`: `inputs_`, `step_`, `lookback_`, `weights_`, and `report_` on what was chosen.
+    """
+
+    _kind = "Forecaster"
+
+    def __init__(
+        self,
+        target: str,
+        horizon: Duration = "3h",
+        *,
+        inputs: Sequence[str] | None = None,
+        known: Sequence[str] = (),
+        step: Duration | None = None,
+        lookback: Duration | None = None,
+        max_gap: Duration | None = None,
+        networks: int = 3,
+        hidden_size: int = 32,
+        dtype: DTypeLike = "float32",
+        random_state: int | np.random.Generator | None = 0,
+    ) -> None:
+        self.target, self.horizon, self.inputs, self.known = target, horizon, inputs, known
+        self.step, self.lookback, self.max_gap = step, lookback, max_gap
+        self.networks, self.hidden_size = networks, hidden_size
+        self.dtype, self.random_state = dtype, random_state
+
+    def fit(self, log: Any, *, progress: Advance = _unwatched) -> Self:
+        """Learn from the whole log. `progress` is called with each share of the work done."""
+        from tinyml.forecasting.frames import as_frame, as_log
+
+        wishes, training, report = self._wishes(), self._training(), Report()
+        grid, rows, reach = survey(as_log(as_frame(log, "the log")), wishes, report)
+        self._adopt(Fitted.fit(grid, rows, reach, training, progress))
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.weights_.items())
+        self.report_ = [*report.lines, f"weights from rolling validation: {shares}"]
+        if report.cautions:
+            warn("\n".join(report.cautions), ReadingWarning)
+        return self
+
+    def predict(self, history: Any, future: Any = None) -> pd.DataFrame:
+        """The `forecast`, `lower` and `upper` at each step after the end of `history`.
+
+        `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
+        step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
+        """
+        from tinyml.forecasting import frames
+
+        self._require_fitted()
+        fitted, grid = self._fitted, self._fitted.grid
+        frame, plan = frames.history_and_plan(history, future, self.target_)
+
+        def from_row(first: int) -> pd.DataFrame:
+            readings = fitted.readings(frames.as_log(frame, first), "the history")
+            cells, origin = grid.average(readings), grid.last_whole_tick(readings)
+            return frames.forecast_frame(fitted.forecast(cells, origin, plan), grid.clock)
+
+        # Only the end matters, with one earlier row for the states that were held then.
+        if (first := frames.rows_before_last(frame, (fitted.memory + 2) * grid.step) - 1) > 0:
+            # If it is stale, the whole history is needed to say since when.
+            with suppress(HistoryError):
+                return from_row(first)
+        return from_row(0)
+
+    def backtest(
+        self, log: Any, *, start: Any = None, progress: Advance = _unwatched
+    ) -> pd.DataFrame:
+        """The mean absolute error at each lead, in the target's unit, on rows it never learnt from.
+
+        Columns: `model`, the baselines `last_value`, `yesterday` and `linear`, `without_lstm`, and
+        the interval's `coverage`. `attrs["verdict"]` says who wins.
+
+        Forecasts start from every possible row outside the training period, from `start` on if it
+        is given. If there is none, a copy learns from the log up to `start`, or from its first
+        four fifths, and is scored on the rest; `attrs["refitted"]` is then true.
+        """
+        from tinyml.forecasting.backtest import rows_and_origins, score
+        from tinyml.forecasting.frames import as_frame, times_of
+
+        self._require_fitted()
+        fitted, frame = self._fitted, as_frame(log, "the log")
+        since = None if start is None else fitted.grid.clock.instant(start, "start")
+        rows, origins = rows_and_origins(fitted, frame, since)
+        unseen = fitted.unseen(rows, origins)
+        if refitted := not len(unseen):
+            first = origins[int(len(origins) * (1 - _HELD_OUT)) if start is None else 0]
+            since = int(fitted.grid.time_of(rows.ticks[first]))
+            fitted = self._fit_twin(frame.iloc[: np.sum(times_of(frame) <= since)], progress)
+            rows, unseen = rows_and_origins(fitted, frame, since)
+        table = score(fitted, rows, unseen)
+        table.attrs["refitted"] = refitted
+        return table
+
+    def stream(self) -> ForecastStream:
+        """Takes readings one at a time and gives what `predict` gives. It needs NumPy alone."""
+        self._require_fitted()
+        return ForecastStream(self._fitted)
+
+    def _fit_twin(self, log: pd.DataFrame, progress: Advance) -> Fitted:
+        """With this one's inputs and step."""
+        from tinyml.forecasting.frames import as_log
+
+        wishes = self._wishes()._replace(inputs=self.inputs_, step=self._fitted.grid.step)
+        try:
+            return Fitted.fit(*survey(as_log(log), wishes, Report()), self._training(), progress)
+        except ValueError as error:
+            raise TooLittleData(
+                "no backtest: the forecaster learnt from all of this log, and a copy cannot learn "
+                f"from its first part ({error})"
+            ) from None
+
+    def _wishes(self) -> Wishes:
+        step, lookback, max_gap = (
+            None if (value := getattr(self, name)) is None else duration(value, name)
+            for name in ("step", "lookback", "max_gap")
+        )
+        inputs = None if self.inputs is None else _names(self.inputs, "inputs")
+        horizon, known = duration(self.horizon, "horizon"), _names(self.known, "known")
+        return Wishes(str(self.target), horizon, inputs, known, step, lookback, max_gap)
+
+    def _training(self) -> Training:
+        networks = whole_number(self.networks, "networks", 0, MOST_NETWORKS)
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
+        hidden_size = whole_number(self.hidden_size, "hidden_size")
+        return Training(networks, hidden_size, float_type(self.dtype), seed)
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self._fitted, (target, *inputs) = fitted, fitted.grid.sensors
+        self.target_, self.inputs_ = target.name, [sensor.name for sensor in inputs]
+        self.n_features_in_ = 1 + len(inputs)
+        self.step_ = timedelta(microseconds=fitted.grid.step)
+        self.lookback_ = fitted.reach.lookback * self.step_
+        linear, lstm = [*fitted.ensemble.blend.weights.tolist(), 0.0][:2]
+        rest = abs(round(1 - linear - lstm, 9))
+        self.weights_ = {"lstm": lstm, "linear": linear, "last value": rest}
+
+    def _to_fields(self) -> dict[str, Any]:
+        self._require_fitted()
+        wishes, parameters = self._wishes(), self.get_params()
+        parameters |= {"inputs": wishes.inputs, "known": tuple(wishes.known)}
+        parameters["dtype"] = float_type(self.dtype).name
+        if not hasattr(self.random_state, "__index__"):
+            parameters["random_state"] = None  # A generator is the caller's, not the model's.
+        return {"parameters": parameters, "report": self.report_, **self._fitted.to_fields()}
+
+    @classmethod
+    def _from_fields(cls, fields: Fields) -> Self:
+        model = cls("").set_params(**fields.take("parameters", dict))
+        model.report_ = fields.items("report", str)
+        model._adopt(Fitted.from_fields(fields))
+        return model
+
+    def _summary(self) -> dict[str, object]:
+        grid, reach = self._fitted.grid, self._fitted.reach
+        return {
+            "model": "Forecaster",
+            "target": self.target_,
+            "inputs": [sensor.name for sensor in grid.sensors[1:] if not sensor.planned] or "none",
+            "known": [sensor.name for sensor in grid.sensors if sensor.planned] or "none",
+            "horizon": spell_duration(reach.leads * grid.step),
+            "step": spell_duration(grid.step),
+            "lookback": spell_duration(reach.lookback * grid.step),
+            "zone": grid.clock.zone or "none",
+            "trained on": " to ".join(map(grid.spell, self._fitted.landmarks.ticks[[0, -1]])),
+            "weights": [f"{name} {share:.0%}" for name, share in self.weights_.items()],
+        }
+
+
+def _names(names: Any, argument: str) -> list[str]:
+    if isinstance(names, str):
+        return [names]
+    if names is not None and not isinstance(names, Iterable):
+        raise TypeError(f"{argument} must be a list of column names, not {type(names).__name__}")
+    return [] if names is None else [str(name) for name in names]

@@ -1,0 +1,160 @@
+"""What a log decides: its step, its inputs and its look-back, and whether it is enough."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinyml.classification.inputs import Column, as_column, reason_to_leave_out
+from tinyml.classification.labels import Labelled
+from tinyml.forecasting.clock import DAY, HOUR, Clock, Integers, spell_duration
+from tinyml.forecasting.grid import Grid, Readings, Rows
+from tinyml.forecasting.selection import with_useful_inputs
+from tinyml.forecasting.sensors import Sensor, per_channel
+from tinyml.forecasting.timing import TooLittleData, choose_reach, choose_timing
+from tinyml.forecasting.windows import Reach, Units
+from tinyml.tables.names import find_column
+from tinyml.tables.report import Report, count, listed, quoted
+
+MOST_CHANNELS = 200
+_MOST_CATEGORIES = 8
+_SPIKE = 3  # Times a channel's usual range, beyond both its neighbours.
+
+
+class Log(NamedTuple):
+    clock: Clock
+    times: Integers
+    columns: Mapping[str, Any]
+    held: Sequence[str] | None  # None if the log does not say.
+
+
+class Wishes(NamedTuple):
+    """A forecaster's arguments, checked. Durations are microseconds, and None is for us to find."""
+
+    target: str
+    horizon: int
+    inputs: list[str] | None
+    known: list[str]
+    step: int | None
+    lookback: int | None
+    max_gap: int | None
+
+
+def survey(log: Log, wishes: Wishes, report: Report) -> tuple[Grid, Rows, Reach]:
+    sensors, named = _sensors(log, wishes, report)
+    channels = [sensor.encode(log.columns[sensor.name]) for sensor in sensors]
+    read = [log.times[~np.isnan(each[:, 0])] for each in channels]
+    step, phase, spacing = choose_timing(
+        log.clock, read[0], sensors[0].held, wishes.horizon, wishes.step
+    )
+    leads = -(-wishes.horizon // step)
+    short = max(3, min(2 * HOUR // step, 8)) if wishes.max_gap is None else wishes.max_gap // step
+    for place, times in enumerate(read):
+        # A slow sensor may miss one reading. Inputs may be irregular, too.
+        usual = np.quantile(np.diff(times), 0.9 if place else 0.5) if len(times) > 20 else 0
+        slow = -(-2 * int(min(usual, 7 * DAY)) // step) - 1 if usual > 1.5 * step else 0
+        sensors[place] = replace(sensors[place], patience=max(short, slow))
+    grid = Grid(log.clock, step, phase, spacing, tuple(sensors))
+    readings = Readings(log.times, np.hstack(channels), per_channel(sensors, "held"))
+    del channels
+    rows = grid.rows(readings)
+    if len(sensors) > named:
+        grid, rows = with_useful_inputs(grid, rows, named, leads, report)
+    if rows.values.shape[1] > MOST_CHANNELS:
+        raise ValueError(f"a forecaster takes at most {MOST_CHANNELS} inputs; choose fewer")
+    reach = choose_reach(grid, rows, leads, wishes.lookback)
+    _describe(grid, rows, reach, report)
+    return grid, _without_spikes(grid, rows, report), reach
+
+
+def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], int]:
+    """The target, the inputs that the user named and the candidates; and how many are named."""
+    target = find_column(wishes.target, log.columns)
+    known = [find_column(name, log.columns) for name in wishes.known]
+    inputs = [find_column(name, log.columns) for name in wishes.inputs or ()]
+    if target in known:
+        raise ValueError(f"{quoted(target)} is the target, so it cannot be known in advance")
+    named = list(dict.fromkeys([target, *known, *inputs]))
+    others = [name for name in log.columns if name not in named] if wishes.inputs is None else []
+    sensors, left_out = [], defaultdict(list)
+    for name in named + others:
+        column = as_column(log.columns[name])
+        reason = reason_to_leave_out(name, column)
+        if name == target:
+            _check_target(name, column, reason, len(log.times))
+        elif name in others and reason:
+            left_out[reason].append(name)
+            continue
+        elif reason in ("empty", "times"):
+            raise ValueError(f"{quoted(name)} has no readings, so it cannot be an input")
+        elif reason == "one value":
+            report.caution(f"{quoted(name)} never changes, so its effect cannot be learnt")
+        categories = _categories(column, name in known)
+        sensors.append(Sensor(name, categories, name in known, name in (log.held or ())))
+    for reason, names in left_out.items():
+        report.note(f"left out {listed(names)}: {reason}")
+    return sensors, len(named)
+
+
+def _check_target(name: str, column: Column | None, reason: str | None, rows: int) -> None:
+    if reason == "empty":
+        raise ValueError(f"{quoted(name)} has no readings; the target needs a few days of numbers")
+    if column is None or isinstance(column, Labelled):
+        raise ValueError(f"{quoted(name)} does not hold numbers, which a target must")
+    if (readings := int((~np.isnan(column)).sum())) < 3:
+        raise TooLittleData(
+            f"too little data: {quoted(name)} has {count(readings, 'reading')} in "
+            f"{count(rows, 'row')}, and needs at least a few days of them"
+        )
+    if reason == "one value":
+        raise ValueError(
+            f"{quoted(name)} is constant at {np.nanmax(column):g}, so there is nothing to learn; "
+            "a forecast needs a log in which the target changes"
+        )
+
+
+def _categories(column: Column | None, planned: bool) -> tuple[str, ...]:
+    if not isinstance(column, Labelled):
+        return ()
+    counts = column.counts()
+    commonest = np.argsort(-counts, kind="stable")[: None if planned else _MOST_CATEGORIES]
+    return tuple(column.names[code] for code in commonest if counts[code])
+
+
+def _without_spikes(grid: Grid, rows: Rows, report: Report) -> Rows:
+    """One glitch, like a thermometer's 85 °C at power-on, would set the scale of every feature."""
+    values, limits = rows.values.copy(), _SPIKE * Units.of(rows).size
+    for channel, name in enumerate(per_channel(grid.sensors, "name")):
+        column, read = values[:, channel], np.flatnonzero(rows.ages[:, channel] == 0)
+        before, here, after = column[read[:-2]], column[read[1:-1]], column[read[2:]]
+        calm = np.clip(here, np.minimum(before, after), np.maximum(before, after))
+        if (wild := np.abs(here - calm) > limits[channel]).any():
+            column[read[1:-1][wild]] = calm[wild]
+            report.note(
+                f"{quoted(name)}: learnt nothing from {count(int(wild.sum()), 'lone spike')}"
+            )
+    return replace(rows, values=values)
+
+
+def _describe(grid: Grid, rows: Rows, reach: Reach, report: Report) -> None:
+    step, (target, *inputs) = grid.step, grid.sensors
+    usable = rows.fresh.all(axis=1)
+    report.note(
+        f"forecasting {quoted(target.name)} {spell_duration(reach.leads * step)} ahead in steps "
+        f"of {spell_duration(step)}, from the last {spell_duration(reach.lookback * step)}"
+    )
+    for kind, planned in (("past input", False), ("planned input", True)):
+        if names := [sensor.name for sensor in inputs if sensor.planned == planned]:
+            report.note(f"{count(len(names), kind)}: {listed(names, 20)}")
+    short = int(((rows.ages[:, 0] == 1) & rows.settled).sum())
+    long = max(len(np.unique(rows.starts[usable])) - 1, 0)
+    report.note(
+        f"{count(int(usable.sum()), 'row')} on the grid; bridged {count(short, 'short gap')} of up "
+        f"to {spell_duration(target.patience * step)}, and split at {count(long, 'long gap')}"
+    )
+    if carried := int(((rows.ages[:, 1:] > 0).any(axis=1) & usable & (rows.ages[:, 0] == 0)).sum()):
+        report.note(f"carried an input's last reading forward in {count(carried, 'further row')}")
+    if usable.sum() * step < 7 * DAY and reach.leads * step >= HOUR:
+        report.note("with less than a week of readings, the forecast and its interval are rough")

@@ -1,0 +1,49 @@
+"""`tinyml.load`, and the table of every kind of model that a file may hold."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from tinyml import __version__
+from tinyml.runtime.model_file import container, values
+from tinyml.runtime.model_file.fields import ModelFileError, Savable
+
+# A kind's name never changes; its class may move. Its module must import with NumPy alone.
+KINDS = {
+    "Dense": "models.layers.dense:Dense",
+    "Fleet": "forecasting.fleet:Fleet",
+    "Forecaster": "forecasting.forecaster:Forecaster",
+    "GRU": "models.layers.recurrent:GRU",
+    "LSTM": "models.layers.recurrent:LSTM",
+    "Network": "models.layers.network:Network",
+    "Rescale": "models.layers.dense:Rescale",
+    "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
+    "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
+    "SoftmaxRegression": "models.estimators.softmax.estimator:SoftmaxRegression",
+    "TableClassifier": "classification.classifier:TableClassifier",
+}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote to `path`. Nothing in the file is run as code."""
+    header, arrays = container.read(path)
+    with container.reporting_damage(path):
+        try:
+            model = values.decode(header["model"], arrays, _class_of)
+        except values.UnknownName as name:
+            raise ModelFileError(
+                f"holds {name}, which tinyml {__version__} does not know: it needs a newer tinyml"
+            ) from None
+        if not isinstance(model, Savable):
+            raise ValueError("it holds no model")
+        if arrays:
+            raise ValueError(f"nothing uses its array {next(iter(arrays))!r}")
+    return model
+
+
+def _class_of(kind: str) -> type[Savable]:
+    if kind not in KINDS:
+        raise values.UnknownName(f"a model of kind {kind!r}")
+    module, name = KINDS[kind].split(":")
+    found: type[Savable] = getattr(import_module(f"tinyml.{module}"), name)
+    return found

@@ -1,0 +1,86 @@
+"""The times of all files of one call, in one zone."""
+
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyml.tables import zones
+from tinyml.tables.sheet import Options, Sheet
+from tinyml.tables.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
+from tinyml.tables.time_columns import TimeColumns
+from tinyml.tables.time_values import read_stamps
+
+
+@dataclass
+class TimedSheet:
+    sheet: Sheet
+    columns: TimeColumns
+    stamps: Stamps
+
+    def keep(self, rows: NDArray[np.bool_]) -> None:
+        self.sheet.keep(rows)
+        offsets = self.stamps.offsets
+        self.stamps = Stamps(self.stamps.wall[rows], None if offsets is None else offsets[rows])
+
+
+def read_times(files: list[tuple[Sheet, TimeColumns]], options: Options) -> list[TimedSheet]:
+    """A file whose dates are ambiguous follows those with the same header, as of other days."""
+    stamps: dict[int, Stamps] = {}
+    orders: dict[tuple[str, ...], set[str]] = {}
+    for position, (sheet, columns) in enumerate(files):
+        try:
+            stamps[position] = read_stamps(sheet, columns.used, options, None)
+        except AmbiguousDateError:
+            continue
+        if order := stamps[position].order:
+            orders.setdefault(tuple(sheet.columns), set()).add(order)
+    for position, (sheet, columns) in enumerate(files):
+        if position not in stamps:
+            shown = orders.get(tuple(sheet.columns), set())
+            hint = Order(min(shown), is_binding=False) if len(shown) == 1 else None
+            stamps[position] = read_stamps(sheet, columns.used, options, hint)
+    return [TimedSheet(*file, stamps[position]) for position, file in enumerate(files)]
+
+
+class Clock:
+    """The zone of the result, and the zone that each file's zoneless times are in."""
+
+    def __init__(self, files: list[TimedSheet], timezone: tzinfo | None) -> None:
+        self._given = timezone
+        self._written = zones.written_offsets([file.stamps for file in files])
+        self._stated = {str(zone): zone for f in files if (zone := f.columns.stated_zone)}
+        self.zone = timezone or zones.shared_zone(self._written[1])
+        if self.zone is None and len(self._stated) > 1:
+            self.zone = UTC
+
+    def instants(self, file: TimedSheet, series: NDArray[np.intp]) -> Micros:
+        """`series` says which sensor each row belongs to, for the hour that clocks repeat."""
+        wall, offsets, report = file.stamps.wall, file.stamps.offsets, file.sheet.report
+        stated = file.columns.stated_zone
+        if self.zone is None:
+            if stated:
+                report.note(f"times are kept as written; --timezone would apply their {stated}")
+            return wall
+        if offsets is None:
+            return zones.localize(wall, series, self._zone_of_bare_times(file), report)
+        instants, timeless = wall - offsets, wall == NO_TIME
+        instants[timeless] = NO_TIME
+        if (bare := (offsets == NO_TIME) & ~timeless).any():
+            zone = self._zone_of_bare_times(file)
+            instants[bare] = zones.localize(wall[bare], series[bare], zone, report)
+        return instants
+
+    def _zone_of_bare_times(self, file: TimedSheet) -> tzinfo:
+        if stated := file.columns.stated_zone:
+            file.sheet.report.note(f"times are in {stated}, as the header says")
+        if zone := stated or self._given:
+            return zone
+        zone = zones.zone_behind(*self._written) if len(self._written[0]) else None
+        if zone is None:
+            raise file.sheet.report.error(
+                "has times with no zone, and the others are in several; give --timezone"
+            )
+        file.sheet.report.caution(f"times with no zone take that of the others, {zone}")
+        return zone

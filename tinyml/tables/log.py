@@ -1,0 +1,120 @@
+"""`read_log`: sensor logs as one DataFrame, with a column a sensor."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import tzinfo
+from typing import Any
+
+from tinyml.runtime.extras import needs
+
+with needs("tables"):
+    import pandas as pd
+
+from tinyml.tables.file_roles import name_sensors
+from tinyml.tables.instants import Clock, read_times
+from tinyml.tables.merging import merge
+from tinyml.tables.report import Report, count, listed
+from tinyml.tables.series import Series, split_into_series
+from tinyml.tables.sheet import Options, read_sheet
+from tinyml.tables.sources import FilePath
+from tinyml.tables.table import note_columns
+from tinyml.tables.time_columns import find_time_columns, side_by_side
+
+
+def read_log(
+    path_or_paths: FilePath | Iterable[FilePath],
+    *,
+    time: str | None = None,
+    timezone: str | tzinfo | None = None,
+    time_format: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    warn: bool = True,
+) -> pd.DataFrame:
+    """Read sensor logs into a DataFrame with a sorted, unique DatetimeIndex and a column a sensor.
+
+    Files are delimited text (also gzipped) or .xlsx, with a column or a row for each sensor.
+    Several files may be later periods of the same sensors, or other sensors.
+
+    time: the column of times, if the one found is wrong.
+    timezone: converts times that have a zone, and is the zone of those that have none.
+    time_format: a `strptime` format. `%d/%m/%Y` alone settles the order of day and month.
+    encoding, decimal, sheet: the text's encoding, its decimal mark, the workbook's sheet.
+    warn: whether what was left out is also given as a `ReadingWarning`.
+
+    `attrs["report"]` lists what was chosen and left out. `attrs["held"]` names the columns from a
+    log of changes, whose states last until the next row and are already filled in up to it.
+    """
+    options = Options.given(
+        timezone,
+        time=time,
+        time_format=time_format,
+        encoding=encoding,
+        decimal=decimal,
+        sheet=sheet,
+    )
+    report = Report()
+    groups, zone = _read_series(path_or_paths, options, None, report)
+    return report.attach(_log(groups[""], zone, report), warn)
+
+
+def read_logs_by(
+    path_or_paths: FilePath | Iterable[FilePath],
+    by: str,
+    **options: Any,
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    """One log for each value of the column `by`, such as a room, and the report on the files.
+
+    The options are those of `read_log`. Each log's own report is about its merging alone.
+    """
+    report = Report()
+    groups, zone = _read_series(path_or_paths, Options.given(**options), by, report)
+    logs = {}
+    for group, found in groups.items():
+        own = Report().about(group)
+        logs[group] = own.attach(_log(found, zone, own), warn=False)
+        report.lines += own.cautions
+    report.note(f"{count(len(logs), 'log')}: {listed(logs)}")
+    return logs, report.lines
+
+
+def _read_series(
+    paths: FilePath | Iterable[FilePath], options: Options, by: str | None, report: Report
+) -> tuple[dict[str, list[Series]], tzinfo | None]:
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    if not isinstance(paths, list | tuple) and hasattr(paths, "read") | hasattr(paths, "columns"):
+        raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
+    sheets = []
+    for path in paths:
+        sheet = read_sheet(path, options, report, text=[by] if by else [])
+        columns = find_time_columns(sheet, options)
+        if columns is None:
+            raise sheet.report.error(
+                f"found no dates in {listed(sheet.columns)}; name the column with --time "
+                "and its form with --time-format, as in '%d/%m/%Y %H:%M'"
+            )
+        sheets += [(sheet, columns)] if options.time or by else side_by_side(sheet, columns)
+    if not sheets:
+        raise ValueError("no file was given")
+    files = read_times(sheets, options)
+    clock = Clock(files, options.timezone)
+    groups: dict[str, list[Series]] = defaultdict(list)
+    for file in files:
+        for series in split_into_series(file, clock, by):
+            groups[series.group].append(series)
+    if not groups:
+        raise ValueError(f"{listed(file.sheet.path for file in files)}: found no readings")
+    return groups, clock.zone
+
+
+def _log(found: list[Series], zone: tzinfo | None, report: Report) -> pd.DataFrame:
+    log = merge(name_sensors(found, report), zone, report)
+    note_columns(log, report)
+    report.note(
+        f"{count(len(log.columns), 'sensor')} at {count(len(log), 'time')}, "
+        f"from {log.index[0]} to {log.index[-1]}"
+    )
+    return log

@@ -1,0 +1,86 @@
+"""Times that are written as plain numbers: whole instants, and times of day beside a date."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinyml.tables.stamps import (
+    NO_TIME,
+    SECOND,
+    Micros,
+    Stamps,
+    clock_from_parts,
+    stamps_from_parts,
+)
+
+Numbers = NDArray[np.float64]
+
+_SERIAL_OF_1970 = 25569  # Spreadsheets count days from 30 December 1899.
+EPOCH_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
+
+HOURS, DAY_FRACTIONS = "hours", "fractions of a day"
+# For each form made of a clock's digits: how it is printed, and the factor that makes it HHMMSS.
+_DIGITS = {"HHMM": ("04.0f", 100), "HHMMSS": ("06.0f", 1), "HH.MM": ("05.2f", 10_000)}
+
+
+def number_form(numbers: Numbers) -> str | None:
+    """How numbers of this size would stand for times between 1980 and 2100."""
+    known = numbers[:: len(numbers) // 500 + 1]
+    known = known[np.isfinite(known)]
+    if not len(known):
+        return None
+    low, usual = np.quantile(known, [0.1, 0.5], method="lower")
+    if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.
+        return "a spreadsheet's day numbers"
+    if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
+        # Ten digits are also epoch seconds, but from 2032 on.
+        return "year, month, day and time without separators"
+    return next((unit for unit, n in EPOCH_UNITS.items() if 3.2e8 <= usual / n < 4.1e9), None)
+
+
+def stamps_from_numbers(numbers: Numbers, form: str) -> Stamps:
+    numbers = np.clip(numbers, -1e20, 1e20)  # Beyond every time in any unit, short of overflow.
+    if form.startswith("year"):
+        places = len(f"{np.nanmedian(numbers):.0f}")
+        parts = [numbers // 10 ** (places - end) for end in range(4, places + 1, 2)]
+        return stamps_from_parts([parts[0], *(part % 100 for part in parts[1:])])
+    if form in EPOCH_UNITS:
+        micros = numbers * (SECOND / EPOCH_UNITS[form])
+    else:  # Day numbers are often saved with few decimals, so they are good to a second at best.
+        micros = np.rint((numbers - _SERIAL_OF_1970) * 86400) * SECOND
+    micros[~((micros > -7e15) & (micros < 7e15))] = NO_TIME
+    wall = np.rint(micros, out=micros).astype(np.int64)
+    return Stamps(wall, np.zeros(len(wall), np.int64) if form in EPOCH_UNITS else None)
+
+
+def clock_form(numbers: Numbers) -> str | None:
+    """The form in which every one of the numbers is a time of day, if there is one."""
+    known = np.unique(numbers[np.isfinite(numbers)])
+    if len(known) < 2 or known[0] < 0:
+        return None
+    if known[-1] <= 1 and (known % 1).any():
+        forms = [DAY_FRACTIONS]
+    elif known[-1] <= 24:
+        # Whole and half hours alone: 7.5 is then half past seven, and not 7:50.
+        forms = ["HH.MM", HOURS] if (known % 0.5).any() else [HOURS]
+    else:
+        forms = ["HHMM", "HHMMSS"] if known[-1] >= 100 and not (known % 1).any() else []
+    return next((form for form in forms if (read_clock(known, form) != NO_TIME).all()), None)
+
+
+def read_clock(numbers: Numbers, form: str) -> Micros:
+    if form in _DIGITS:
+        digits = np.rint(np.clip(numbers, -1, 1e6) * _DIGITS[form][1])
+        hour, minute, second = digits // 10_000, digits // 100 % 100, digits % 100
+        real = (minute < 60) & (second < 60) & ((second == 0) | (form == "HHMMSS"))
+        return clock_from_parts([np.where(real, hour, np.nan), minute, second])
+    # Fractions are often saved with few decimals, so they are good to a second at best.
+    seconds = np.rint(np.clip(numbers, -1, 25) * (3600 if form == HOURS else 86400))
+    return clock_from_parts([seconds / 3600])
+
+
+def spell_clock(numbers: Numbers, form: str) -> list[str]:
+    """With the zeros that reading them as numbers took away."""
+    style = _DIGITS[form][0] if form in _DIGITS else ".15g"
+    return [format(number, style) for number in numbers.tolist()]

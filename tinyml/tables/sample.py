@@ -1,0 +1,127 @@
+"""The first rows of a file, split by the separator that suits them best."""
+
+import csv
+import functools
+import io
+from dataclasses import dataclass
+
+from tinyml.tables.report import Report
+from tinyml.tables.spellings import is_missing, is_number
+from tinyml.tables.stamp_grammar import shape_of
+
+MAX_COLUMNS = 20_000
+_SAMPLE_LINES, _MOST_COMMENTS, _SAMPLE_BYTES = 300, 2000, 2**20
+NO_SEPARATOR = "\x1f"
+# In order of preference: a comma or a space is the likeliest to be part of a cell.
+SEPARATORS = {
+    "\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", NO_SEPARATOR: "one column",
+    " ": "spaces",
+}  # fmt: skip
+EMPTY, WORD, NUMBER, CLOCK, DATE = "", "word", "number", "clock", "date"
+
+
+@functools.lru_cache(maxsize=8192)
+def kind_of(cell: str) -> str:
+    if is_missing(cell):
+        return EMPTY
+    if is_number(cell):
+        return NUMBER
+    shape = shape_of(cell)
+    return WORD if shape is None else DATE if shape.has_date else CLOCK
+
+
+@dataclass
+class Row:
+    line: int  # counted from 0
+    cells: list[str]  # without the empty ones at the end
+    fields: int  # with them
+
+    @functools.cached_property
+    def kinds(self) -> list[str]:
+        return [kind_of(cell) for cell in self.cells]
+
+    @property
+    def typed(self) -> int:
+        return sum(kind in (NUMBER, CLOCK, DATE) for kind in self.kinds)
+
+
+def is_comment(first_cell: str) -> bool:
+    return first_cell.startswith("#") and (first_cell == "#" or not is_missing(first_cell))
+
+
+def split_rows(text: str, separator: str) -> list[Row]:
+    """The rows that hold anything."""
+    if separator == " ":
+        text = "\n".join(line.replace("\t", " ").strip() for line in text.split("\n"))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 0
+    try:
+        for cells in reader:
+            fields = len(cells)
+            while cells and not cells[-1].strip():
+                cells.pop()
+            if cells:
+                rows.append(Row(line, cells, fields))
+            line = reader.line_num
+    except csv.Error:
+        pass  # A cell without end. The full parser names its line, if this is the separator.
+    return rows
+
+
+def first_rows(text: bytes, separator: str | None, report: Report) -> tuple[list[Row], str]:
+    """The rows and their separator, which is found if it is not given."""
+    sample = _first_lines(text, report)
+    splits = {
+        mark: split_rows(sample, mark)
+        for mark in ([separator] if separator else SEPARATORS)
+        if mark in sample or mark in (separator, NO_SEPARATOR)
+    }
+    fitness = {mark: _fitness(rows, mark) for mark, rows in splits.items()}
+    if any(all(fitness[mark]) for mark in "\t;|" if mark in fitness):
+        fitness.pop(" ", None)  # The spaces are within names and times.
+    separator = max(fitness, key=fitness.__getitem__)
+    if not splits[separator]:
+        raise report.error("the file is empty")
+    return splits[separator], separator
+
+
+def last_rows(rows: list[Row], most: int) -> list[Row]:
+    """Rows from the end of the sample, which are the likeliest to be data."""
+    plain = [row for row in rows if not is_comment(row.cells[0])]
+    rows = plain if len(plain) > 1 else rows
+    return rows[len(rows) // 2 :][-most:]
+
+
+def _first_lines(text: bytes, report: Report) -> str:
+    head = text[:_SAMPLE_BYTES].decode(errors="ignore")
+    if head.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!", "<html")):
+        raise report.error("this is JSON, XML or HTML; export the data as CSV or .xlsx")
+    comments = min(head.count("\n#"), _MOST_COMMENTS)
+    lines = head.split("\n", _SAMPLE_LINES + comments)
+    if len(lines) > _SAMPLE_LINES + comments or len(text) > _SAMPLE_BYTES:
+        lines.pop()  # The rest, or a line that was cut.
+        if len(lines) < 2:
+            raise report.error(f"the first lines are over the limit of {_SAMPLE_BYTES >> 10:,} KiB")
+    for line in lines:
+        if len(line) > MAX_COLUMNS:
+            marks = max(len(line.split()) - 1, *map(line.count, "\t;|,"))
+            if marks >= MAX_COLUMNS:
+                raise report.error(f"the table has more than the limit of {MAX_COLUMNS:,} columns")
+            if len(line) > csv.field_size_limit() and marks < 100:
+                raise report.error(
+                    f"a cell is over the limit of {csv.field_size_limit():,} letters"
+                )
+    return "\n".join(lines)
+
+
+def _fitness(rows: list[Row], separator: str) -> tuple[bool, bool, bool, float]:
+    """A separator should split most rows, into numbers and times, under as many names."""
+    if not rows:
+        return False, False, False, 0
+    last = last_rows(rows, 12)
+    splits = separator == NO_SEPARATOR or 2 * sum(row.fields > 1 for row in last) >= len(last)
+    typed = sorted(row.typed for row in last)[len(last) // 2]
+    width = sorted(len(row.cells) for row in last)[len(last) // 2]
+    top = next((at for at, row in enumerate(rows) if not is_comment(row.cells[0])), 0)
+    nearby = rows[max(0, top - 5) : top + 100]
+    return splits, typed > 0, any(r.fields >= width > 2 * r.typed for r in nearby), typed

@@ -1,0 +1,169 @@
+"""A log's rows as one series of readings for each sensor."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tinyml.tables.instants import Clock, TimedSheet
+from tinyml.tables.long_layout import Keys, find_keys, value_column
+from tinyml.tables.names import counts_rows, find_column, names_identifier, words
+from tinyml.tables.report import count, listed, quoted
+from tinyml.tables.sheet import Sheet, is_empty
+from tinyml.tables.stamps import HOUR, NO_TIME, Micros, is_rising, spell
+from tinyml.tables.values import Cells, Values, read_values
+from tinyml.tables.zones import repeated_hour
+
+_CHANGE_NAME = re.compile(r"\b(changed?|updated)\b")
+
+
+@dataclass
+class Series:
+    """One sensor's readings from one file, in the file's order."""
+
+    name: str
+    path: str
+    group: str  # the value of the `by` column
+    times: Micros  # one array is shared by the series that come from the same rows
+    cells: Cells
+    values: Values
+    held: bool  # each state lasts until the next row
+
+    def numbers(self) -> NDArray[np.float64]:
+        """The values, or the codes of categories, with NaN where missing."""
+        if isinstance(self.values, pd.Categorical):
+            return np.where(self.values.codes < 0, np.nan, self.values.codes)
+        return self.values
+
+
+def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Series]:
+    sheet, report = file.sheet, file.sheet.report
+    by = by and find_column(by, sheet.columns, report.source)
+    names = _reading_columns(file, by)
+    keys = find_keys(sheet, names, file.stamps.wall, by)
+    times = clock.instants(file, keys.codes)
+    names = [name for name in names if name not in keys.labels]
+    sensors = [name for name in keys.labels if name != by]
+    all_rows = keys.rows() if keys.labels else [slice(None)]
+
+    value = (value_column(names) or (names[0] if len(names) == 1 else None)) if sensors else None
+    if sensors:
+        report.note(f"each row is a reading of the sensor named in {listed(sensors)}")
+    if value:
+        names = _without_descriptions(sheet, names, value, keys)
+    state = value_column(names)
+    held = bool(state and words(state) == "state") and any(
+        _CHANGE_NAME.search(words(name)) for name in file.columns.used + file.columns.others
+    )
+    if held:
+        report.note("this is a log of changes: each state holds until that sensor's next row")
+
+    found = []
+    columns = {name: sheet.cells(name) for name in names}
+    for rows in all_rows:
+        first = 0 if isinstance(rows, slice) else rows[0]
+        labels = {name: column[first] for name, column in keys.labels.items()}
+        parts = [str(labels[name]) for name in sensors if isinstance(labels[name], str)]
+        if (sensors and not parts) or (by and not isinstance(labels[by], str)):
+            lost = count(len(times[rows]), "row")
+            report.caution(f"left out {lost} with no name in {listed(keys.labels)}")
+            continue
+        group, own_times = str(labels[by]) if by else "", times[rows]
+        members = []
+        for name in names:
+            cells = columns[name][rows]
+            if sensors and name != value and is_empty(cells).all():
+                continue
+            title = " ".join(parts if name == value else [*parts, name])
+            about = report.about(quoted(f"{group} {title}".strip()))
+            values = read_values(cells, sheet.decimals[name], about)
+            members.append(Series(title, sheet.path, group, own_times, cells, values, held))
+        if file.stamps.offsets is None and members:
+            _refuse_repeated_hour(file, clock, members, file.stamps.wall[rows])
+        found += members
+    return found
+
+
+def _reading_columns(file: TimedSheet, by: str | None) -> list[str]:
+    """Drop the rows and columns that hold no readings, and name the columns that are left."""
+    sheet, report, times = file.sheet, file.sheet.report, file.columns
+    report.note(f"the time is in {listed(times.used)}")
+    if times.others:
+        report.note(f"left out further times: {listed(times.others)}")
+    names = [name for name in sheet.columns if name not in times.used + times.others]
+    numeric = [name for name in names if sheet.columns[name].dtype.kind == "f"]
+    for name in numeric[:]:
+        cells = sheet.columns[name]
+        leads = (
+            name == next(iter(sheet.columns))
+            and cells[0] == 1
+            and len(cells) > 20
+            and len(names) > 1
+        )
+        if name != by and (leads or names_identifier(name)) and counts_rows(cells):
+            report.note(f"left out the row numbers in {quoted(name)}")
+            names.remove(name)
+            numeric.remove(name)
+    if not names:
+        raise report.error("the file has times but no readings")
+
+    timeless = file.stamps.wall == NO_TIME
+    if timeless.any():
+        report.caution(
+            f"left out {count(int(timeless.sum()), 'row')} with no readable time, "
+            f"the first on line {sheet.lines[timeless.argmax()]}"
+        )
+        file.keep(~timeless)
+
+    # Loggers note events, such as being stopped, in a column and a row of their own.
+    filled = {name: ~is_empty(sheet.columns[name]) for name in names if name not in numeric}
+    rare = [name for name, rows in filled.items() if rows.sum() <= max(1, len(rows) // 20)]
+    if rare and numeric:
+        unread = np.all([np.isnan(sheet.columns[name]) for name in numeric], axis=0)
+        events = [name for name in rare if unread[filled[name]].all() and len(unread) > 5]
+        if events:
+            names = [name for name in names if name not in events]
+            others = np.any([filled[name] for name in filled if name not in events], axis=0)
+            rows = np.any([filled[name] for name in events], axis=0) & ~others
+            report.note(
+                f"left out {listed(events)}: events in {count(rows.sum(), 'row')} with no reading"
+            )
+            file.keep(~rows)
+    return names
+
+
+def _without_descriptions(sheet: Sheet, names: list[str], value: str, keys: Keys) -> list[str]:
+    """Beside the values, only numbers that vary within a sensor are further readings."""
+    kept = []
+    for name in names:
+        cells = sheet.columns[name]
+        if name != value:
+            if cells.dtype.kind != "f" or names_identifier(name):
+                continue
+            typical = np.empty(keys.size)
+            typical[keys.codes] = cells
+            if np.array_equal(typical[keys.codes], cells, equal_nan=True):
+                continue
+        kept.append(name)
+    if len(kept) < len(names):
+        sheet.report.note(f"left out {listed(name for name in names if name not in kept)}")
+    return kept
+
+
+def _refuse_repeated_hour(
+    file: TimedSheet, clock: Clock, members: list[Series], wall: Micros
+) -> None:
+    times = members[0].times
+    if is_rising(times):
+        return
+    row = repeated_hour(times, [series.numbers() for series in members], clock.zone is None)
+    if row is None:
+        return
+    hour = spell(wall[row] // HOUR * HOUR)[:16]
+    advice = f", but not in {clock.zone}" if clock.zone else ""
+    raise file.sheet.report.error(
+        f"the hour from {hour} comes twice, as when clocks go back{advice}; "
+        "name the log's zone with --timezone (timezone= in Python), as in Europe/Berlin"
+    )

@@ -1,0 +1,87 @@
+"""From a path to UTF-8 delimited text, within the size limits."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from tinyml.runtime.extras import needs
+from tinyml.runtime.reading import read_at_most
+from tinyml.tables.report import Report, quoted
+from tinyml.tables.workbooks import workbook_text
+
+with needs("tables"):
+    import chardet
+
+FilePath = str | os.PathLike[str]
+
+MAX_BYTES = 2 * 2**30
+# Logs shrink 5 to 50 times. Deflate reaches 1,000 only on data made to exhaust memory.
+MAX_EXPANSION = 250
+SMALL_BYTES = 16 * 2**20
+
+# Left to choose among all that it knows, chardet takes a lone °C for Chinese.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
+
+
+class Source(NamedTuple):
+    text: bytes
+    description: str
+    is_workbook: bool
+
+
+def open_source(path: FilePath, encoding: str | None, sheet: str | None, report: Report) -> Source:
+    with open(path, "rb") as file:
+        data = read_at_most(file, MAX_BYTES)
+    if data is None:
+        raise report.error(f"the file is larger than the limit of {MAX_BYTES >> 30} GiB; split it")
+    room = min(MAX_BYTES, max(SMALL_BYTES, MAX_EXPANSION * len(data)))
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzip(data, room, report)
+    if data.startswith(b"PK\x03\x04"):
+        text, name = workbook_text(data, sheet, room, report)
+        return Source(text, f"sheet {quoted(name)}", True)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise report.error("this is an old .xls or a locked workbook; save it as .xlsx or CSV")
+
+    if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # A logger that loses power leaves a run of NULs, and starts afresh after it.
+        data = re.sub(b"\0{16,}", b"\n", data)
+    # Mostly only the header has a letter such as °. The ASCII below it needs no decoding.
+    rest = data.find(b"\n", 2**16) + 1
+    codes = np.frombuffer(data, np.uint8)[rest:].view(np.int8)
+    if encoding or not rest or codes.min(initial=1) <= 0:
+        rest = len(data)
+    head = data[:rest]
+    encoding = encoding or chardet.detect(
+        head, include_encodings=_ENCODINGS, max_bytes=len(head) + 1
+    ).get("encoding")
+    if encoding is None:
+        raise report.error("this is neither text nor an .xlsx workbook")
+    try:
+        decoded = head.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise report.error(f"{error}; name the file's encoding with --encoding") from None
+    # Fixed-width cells are padded with NULs. Files joined end to end keep each byte-order mark.
+    text = decoded.replace("\0", "").replace("\ufeff", "").encode()
+    whole = data if text == head else text + memoryview(data)[rest:]
+    return Source(whole, "ascii" if head.isascii() else encoding.lower(), False)
+
+
+def _gunzip(data: bytes, room: int, report: Report) -> bytes:
+    pieces, size = [], 0
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while size <= room and (piece := file.read(2**22)):
+                pieces.append(piece)
+                size += len(piece)
+    except (OSError, EOFError, zlib.error) as error:
+        raise report.error(f"the gzip file is damaged: {error}") from None
+    if size > room:
+        raise report.error(f"the file unpacks to more than its limit of {room >> 20:,} MiB")
+    return b"".join(pieces)
