@@ -4,12 +4,14 @@ Each direction has a short path that knows its error bound. A number too close t
 boundary for that bound to settle, a few in a thousand at most, goes to CPython.
 """
 
+cimport numpy as cnp
+from buffers cimport ANY, allocate, data_of, size_of
 from cpython.conversion cimport PyOS_string_to_double
 from libc.math cimport fabs, isfinite, signbit
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-include "buffers.pxi"
+cnp.import_array()
 
 cdef enum:
     MOST_DIGITS = 19  # What 64 bits always hold.
@@ -254,8 +256,8 @@ def to_four_places(numbers not None):
     """`" ".join(f"{v:.4f}" for v in numbers)`, for a vector of float64."""
     cdef const double* values = <double*>data_of(numbers, cnp.NPY_DOUBLE, 1, ANY)
     cdef Py_ssize_t i, count = size_of(numbers, 0)
-    cdef Buffer buffer = Buffer(count, WIDEST_FIELD)
-    cdef char* start = <char*>buffer.data
+    cdef list memory = []
+    cdef char* start = <char*>allocate(memory, count, WIDEST_FIELD)
     cdef char* at = start
     cdef char* after
     pieces = []
