@@ -1,12 +1,14 @@
 """`tinyml.load`, and the table of every kind of model that a file may hold."""
 
 import os
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from tinyml import __version__
+from tinyml.migration import upgrade
 from tinyml.runtime.model_file import container, values
-from tinyml.runtime.model_file.fields import ModelFileError, Savable
+from tinyml.runtime.model_file.fields import Fields, ModelFileError, Savable
 
 # A kind's name never changes; its class may move. Its module must import with NumPy alone.
 KINDS = {
@@ -29,7 +31,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     header, arrays = container.read(path)
     with container.reporting_damage(path):
         try:
-            model = values.decode(header["model"], arrays, _class_of)
+            model = values.decode(header["model"], arrays, partial(_build, header["version"]))
         except values.UnknownName as name:
             raise ModelFileError(
                 f"holds {name}, which tinyml {__version__} does not know: it needs a newer tinyml"
@@ -38,6 +40,14 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError("it holds no model")
         if arrays:
             raise ValueError(f"nothing uses its array {next(iter(arrays))!r}")
+    return model
+
+
+def _build(version: int, kind: str, saved: dict[str, Any]) -> Savable:
+    fields = Fields(upgrade(version, kind, saved))
+    model = _class_of(kind)._from_fields(fields)
+    if unknown := fields.left_over():
+        raise values.UnknownName(f"{kind}'s field {unknown[0]!r}")
     return model
 
 

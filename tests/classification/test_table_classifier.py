@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tinyml
-from tinyml.tables.report import ReadingWarning
+from tinyml.readings.report import ReadingWarning
 
 ROW = {"load_kw": 700, "outside_temp": 21.5, "humidity": 60, "rack_inlet_temp": 24, "mode": "mixed"}
 

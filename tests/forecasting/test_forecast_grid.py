@@ -8,8 +8,8 @@ import pytest
 from forecast_logs import as_changes, home, linear, plain_model, ragged
 
 import tinyml
-from tinyml.forecasting.clock import Clock, duration, spell_duration
 from tinyml.forecasting.frames import as_log, time_index
+from tinyml.readings.clock import Clock, duration, spell_duration
 
 
 def cells_of(model, log):

@@ -93,7 +93,7 @@ def test_an_edit_that_leaves_a_valid_zip_is_refused(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, _: header.update(version=2), "version 2.*needs a newer tinyml"),
+        (lambda header, _: header.update(version=3), "version 3.*needs a newer tinyml"),
         (lambda header, _: header["model"]["$model"].update(kind="os.system"), "needs a newer"),
         (lambda header, _: header.update(model=3), "holds no model"),
         (fields(gain=2), "Dense's field 'gain'.*needs a newer tinyml"),

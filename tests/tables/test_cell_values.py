@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tinyml import read_table
-from tinyml.tables.names import find_column
-from tinyml.tables.report import ReadingWarning
+from tinyml.readings.names import find_column
+from tinyml.readings.report import ReadingWarning
 from tinyml.tables.writing import write_csv
 
 NAN = np.nan

@@ -9,7 +9,7 @@ import pytest
 from tinyml import read_log, read_table
 from tinyml.tables.log import read_logs_by
 
-pytestmark = pytest.mark.filterwarnings("ignore::tinyml.tables.report.ReadingWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::tinyml.readings.report.ReadingWarning")
 
 TIMES = pd.date_range("2024-03-13 20:00", periods=30, freq="20min")
 TEMP, HUM = np.round(20.1 + 0.3 * np.arange(30), 1), 60.0 - np.arange(30)

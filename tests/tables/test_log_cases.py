@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tinyml import read_log, read_table
-from tinyml.tables.report import ReadingWarning
+from tinyml.readings.report import ReadingWarning
 
 
 @pytest.fixture

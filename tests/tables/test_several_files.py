@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tinyml import read_log
-from tinyml.tables.report import ReadingWarning
+from tinyml.readings.report import ReadingWarning
 
 
 def text(start, values, header="time,temp", form="%Y-%m-%d %H:%M"):

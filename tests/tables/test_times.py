@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tinyml import read_log, read_table
-from tinyml.tables.report import ReadingWarning
+from tinyml.readings.report import ReadingWarning
 
 FORMATS = [
     "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.000", "%Y/%m/%d %H:%M:%S", "%Y.%m.%d. %H:%M:%S",

@@ -13,22 +13,20 @@ from numpy.typing import NDArray
 
 from tinyml.classification.inputs import (
     CategoryInput,
-    Column,
     Input,
     NumberInput,
-    Numbers,
-    as_column,
     feature_matrix,
     learn_input,
-    reason_to_leave_out,
 )
-from tinyml.classification.labels import Labelled, labelled, meaning
 from tinyml.models.estimators.exceptions import NotFittedError
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
+from tinyml.readings.cells import Column, Numbers, as_column
+from tinyml.readings.labels import Labelled, labelled, meaning
+from tinyml.readings.names import find_column
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.usable import reason_to_leave_out
 from tinyml.runtime.arrays import Floats
 from tinyml.runtime.model_file.fields import Fields, Savable
-from tinyml.tables.names import find_column
-from tinyml.tables.report import Report, count, listed, quoted
 
 MAX_CLASSES = 1000
 

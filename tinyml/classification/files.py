@@ -12,12 +12,13 @@ with needs("tables"):
     import pandas as pd
 
 from tinyml.classification.classifier import TableClassifier, input_columns
-from tinyml.classification.inputs import CategoryInput, Input, NumberInput, numbers_in
-from tinyml.classification.labels import Labelled, labelled
+from tinyml.classification.inputs import CategoryInput, Input, NumberInput
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
+from tinyml.readings.cells import numbers_in
+from tinyml.readings.labels import Labelled, labelled
+from tinyml.readings.names import find_column
+from tinyml.readings.report import Report, listed, quoted
 from tinyml.runtime.arrays import Floats
-from tinyml.tables.names import find_column
-from tinyml.tables.report import Report, listed, quoted
 from tinyml.tables.sheet import Options, read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.stamps import AmbiguousDateError, Order

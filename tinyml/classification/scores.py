@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tinyml.classification.classifier import MAX_CLASSES, TableClassifier
 from tinyml.classification.inputs import Column
-from tinyml.classification.labels import Codes, Labelled
+from tinyml.readings.labels import Codes, Labelled
+from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.runtime.arrays import Floats
-from tinyml.tables.report import Report, count, listed, quoted
 
 HELD_OUT = 0.2
 _FEWEST_ROWS = 10

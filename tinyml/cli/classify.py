@@ -4,7 +4,9 @@ rows, a confusion matrix and what drives each class; the final model then learns
 import sys
 from argparse import ArgumentParser, Namespace
 
-from tinyml.cli.table_options import add_table_options, check_outputs, print_report, table_options
+from tinyml.cli.outputs import check_outputs
+from tinyml.cli.printing import print_report
+from tinyml.cli.table_options import add_table_options, table_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,10 +25,12 @@ def run(arguments: Namespace) -> None:
     from tinyml.classification.files import row_times, training_table
     from tinyml.classification.scores import held_out_scores
     from tinyml.cli import classifier_text, saved_classifiers
+    from tinyml.readings.report import Report
     from tinyml.tables.progress import progress_bar
-    from tinyml.tables.report import Report
 
-    check_outputs([arguments.save, arguments.plot], [arguments.table, arguments.predict])
+    check_outputs(
+        {"model": arguments.save, "plot": arguments.plot}, [arguments.table, arguments.predict]
+    )
     if arguments.plot:
         from tinyml.plots.classification import plot_classification
         from tinyml.plots.figures import picture_format

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from tinyml.cli.outputs import check_outputs
 from tinyml.cli.saved_models import load_for_tables
-from tinyml.cli.table_options import add_table_options, check_outputs
+from tinyml.cli.table_options import add_table_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    check_outputs([arguments.plot], [arguments.model, *arguments.files])
+    check_outputs({"plot": arguments.plot}, [arguments.model, *arguments.files])
     model, commands = load_for_tables(arguments.model)
     commands.evaluate(model, arguments)

@@ -3,7 +3,8 @@ step. Standard error gets what was chosen, and a backtest beside simple baseline
 
 from argparse import ArgumentParser, Namespace
 
-from tinyml.cli.table_options import add_table_options, check_outputs
+from tinyml.cli.outputs import check_outputs
+from tinyml.cli.table_options import add_table_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    check_outputs([arguments.save, arguments.plot], [*arguments.files, arguments.future])
+    check_outputs(
+        {"model": arguments.save, "plot": arguments.plot}, [*arguments.files, arguments.future]
+    )
     if arguments.future and not arguments.known:
         raise ValueError("--future needs --known, to name the columns that the plan gives")
     if arguments.known and not (arguments.future or arguments.save):

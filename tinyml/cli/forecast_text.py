@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tinyml.cli.text_tables import aligned
 from tinyml.forecasting.backtest import lead_names
-from tinyml.tables.report import count, quoted
+from tinyml.readings.report import count, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

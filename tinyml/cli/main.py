@@ -119,5 +119,6 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def _report(kind: str, message: str) -> None:
-    if sys.stderr is not None:
-        print(f"tinyml: {kind}:", *filter(None, message.strip().splitlines()), file=sys.stderr)
+    from tinyml.cli.printing import print_report
+
+    print_report([" ".join([f"tinyml: {kind}:", *filter(None, message.strip().splitlines())])])

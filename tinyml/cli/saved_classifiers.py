@@ -8,9 +8,10 @@ from tinyml.classification.classifier import TableClassifier
 from tinyml.classification.files import apply_to_files, class_names, prediction_table
 from tinyml.classification.scores import commonest_class, score
 from tinyml.cli.classifier_text import score_lines
-from tinyml.cli.table_options import print_csv, print_report, table_options
+from tinyml.cli.printing import print_csv, print_report
+from tinyml.cli.table_options import table_options
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.tables.report import Report
+from tinyml.readings.report import Report
 
 Model = TableClassifier | SoftmaxRegression
 

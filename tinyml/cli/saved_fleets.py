@@ -11,16 +11,17 @@ from functools import partial
 from typing import Any
 
 from tinyml.cli.forecast_text import backtest_values, error_lines
+from tinyml.cli.printing import print_csv, print_report
 from tinyml.cli.saved_forecasters import FLOAT_FORMAT, fit_and_test, plan_options, refuse_target
-from tinyml.cli.table_options import print_csv, print_report, table_options
+from tinyml.cli.table_options import table_options
 from tinyml.forecasting.backtest import BASELINES
 from tinyml.forecasting.fleet import Fleet, for_each
 from tinyml.forecasting.forecaster import Forecaster
+from tinyml.readings.names import category_key, match_column
+from tinyml.readings.report import count, listed, quoted
 from tinyml.runtime.extras import needs
 from tinyml.tables.log import read_log, read_logs_by
-from tinyml.tables.names import category_key, match_column
 from tinyml.tables.progress import progress_bar
-from tinyml.tables.report import count, listed, quoted
 from tinyml.tables.table import read_table
 
 with needs("tables"):

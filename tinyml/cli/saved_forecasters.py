@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tinyml.cli.forecast_text import backtest_lines, backtest_values
-from tinyml.cli.table_options import print_csv, print_report, table_options
+from tinyml.cli.printing import print_csv, print_report
+from tinyml.cli.table_options import table_options
 from tinyml.forecasting.forecaster import Forecaster
 from tinyml.forecasting.frames import recent_target
 from tinyml.forecasting.timing import TooLittleData
+from tinyml.readings.report import report_of
 from tinyml.tables.log import read_log
 from tinyml.tables.progress import progress_bar
-from tinyml.tables.report import report_of
 
 if TYPE_CHECKING:
     import pandas as pd

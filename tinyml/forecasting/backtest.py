@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyml.forecasting.clock import DAY, spell_duration
 from tinyml.forecasting.fitted import Fitted
 from tinyml.forecasting.frames import as_log
-from tinyml.forecasting.grid import Rows
 from tinyml.forecasting.timing import TooLittleData
 from tinyml.forecasting.windows import Windows
+from tinyml.readings.clock import DAY, spell_duration
+from tinyml.readings.grid import Rows
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.extras import needs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinyml.forecasting.clock import DAY, Integers
+from tinyml.readings.clock import DAY, Integers
 from tinyml.runtime.arrays import Floats
 
 _MONDAY_OF_1970 = 4  # The first of January was a Thursday.

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.forecasting.blend import record_lags
-from tinyml.forecasting.clock import LONGEST_DURATION, Clock, spell_duration
 from tinyml.forecasting.ensemble import Ensemble, Training
-from tinyml.forecasting.grid import Cells, Grid, Readings, Rows
 from tinyml.forecasting.plans import planned_values
-from tinyml.forecasting.sensors import Sensor, find_cells, per_channel
 from tinyml.forecasting.survey import Log
 from tinyml.forecasting.timing import MOST_LEADS, MOST_LOOKBACK
 from tinyml.forecasting.windows import Reach, Units, Windows, evenly
+from tinyml.readings.clock import LONGEST_DURATION, Clock, spell_duration
+from tinyml.readings.grid import Cells, Grid, Readings, Rows
+from tinyml.readings.report import listed, quoted
+from tinyml.readings.sensors import Sensor, find_cells, per_channel
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
-from tinyml.tables.report import listed, quoted
 
 _LANDMARKS = 64
 

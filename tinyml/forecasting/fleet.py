@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from tinyml.models.estimators.exceptions import warn
+from tinyml.readings.report import count, listed, quoted
 from tinyml.runtime.extras import MissingExtraError, needs
 from tinyml.runtime.model_file.fields import Fields, Savable
-from tinyml.tables.report import count, listed, quoted
 
 Result = TypeVar("Result")
 

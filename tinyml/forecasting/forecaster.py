@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from tinyml.forecasting.clock import duration, spell_duration
 from tinyml.forecasting.ensemble import Training
 from tinyml.forecasting.fitted import Fitted, HistoryError
 from tinyml.forecasting.stream import ForecastStream
@@ -17,9 +16,10 @@ from tinyml.forecasting.survey import Wishes, survey
 from tinyml.forecasting.timing import TooLittleData
 from tinyml.models.estimators.base import Estimator
 from tinyml.models.estimators.exceptions import warn
+from tinyml.readings.clock import duration, spell_duration
+from tinyml.readings.report import ReadingWarning, Report
 from tinyml.runtime.arrays import float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields
-from tinyml.tables.report import ReadingWarning, Report
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tinyml.forecasting.clock import Clock, Integers
 from tinyml.forecasting.fitted import Fitted, Forecast
 from tinyml.forecasting.survey import Log
+from tinyml.readings.clock import Clock, Integers
+from tinyml.readings.names import match_column
+from tinyml.readings.report import listed
 from tinyml.runtime.extras import needs
-from tinyml.tables.names import match_column
-from tinyml.tables.report import listed
 
 with needs("tables"):
     import pandas as pd

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tinyml.forecasting.clock import Integers, spell_duration
-from tinyml.forecasting.grid import Grid, Readings
-from tinyml.forecasting.sensors import find_cells
+from tinyml.readings.clock import Integers, spell_duration
+from tinyml.readings.grid import Grid, Readings
+from tinyml.readings.report import listed, quoted
+from tinyml.readings.sensors import find_cells
 from tinyml.runtime.arrays import Floats
-from tinyml.tables.report import listed, quoted
 
 
 def planned_values(grid: Grid, future: Any, ticks: Integers) -> Floats:

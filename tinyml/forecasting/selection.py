@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tinyml.forecasting.clock import DAY
-from tinyml.forecasting.grid import Grid, Rows
 from tinyml.forecasting.linear import Linear
 from tinyml.forecasting.timing import choose_reach
 from tinyml.forecasting.windows import Units, Windows, evenly
+from tinyml.readings.clock import DAY
+from tinyml.readings.grid import Grid, Rows
+from tinyml.readings.report import Report, listed
 from tinyml.runtime.arrays import Floats
-from tinyml.tables.report import Report, listed
 
 _MOST_FOUND_INPUTS = 12
 

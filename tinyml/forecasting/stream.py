@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tinyml.forecasting.fitted import Fitted, Forecast, HistoryError
-from tinyml.forecasting.grid import Cells, Readings
-from tinyml.forecasting.sensors import find_cells, per_channel
+from tinyml.readings.grid import Cells, Readings
+from tinyml.readings.report import listed
+from tinyml.readings.sensors import find_cells, per_channel
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats
-from tinyml.tables.report import listed
 
 
 class ForecastStream:

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyml.classification.inputs import Column, as_column, reason_to_leave_out
-from tinyml.classification.labels import Labelled
-from tinyml.forecasting.clock import DAY, HOUR, Clock, Integers, spell_duration
-from tinyml.forecasting.grid import Grid, Readings, Rows
 from tinyml.forecasting.selection import with_useful_inputs
-from tinyml.forecasting.sensors import Sensor, per_channel
 from tinyml.forecasting.timing import TooLittleData, choose_reach, choose_timing
 from tinyml.forecasting.windows import Reach, Units
-from tinyml.tables.names import find_column
-from tinyml.tables.report import Report, count, listed, quoted
+from tinyml.readings.cells import Column, as_column
+from tinyml.readings.clock import DAY, HOUR, Clock, Integers, spell_duration
+from tinyml.readings.grid import Grid, Readings, Rows
+from tinyml.readings.labels import Labelled
+from tinyml.readings.names import find_column
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.sensors import Sensor, per_channel
+from tinyml.readings.usable import reason_to_leave_out
 
 MOST_CHANNELS = 200
 _MOST_CATEGORIES = 8

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tinyml.forecasting.clock import (
+from tinyml.forecasting.windows import Reach
+from tinyml.readings.clock import (
     DAY,
     HOUR,
     MINUTE,
@@ -11,10 +12,9 @@ from tinyml.forecasting.clock import (
     Integers,
     spell_duration,
 )
-from tinyml.forecasting.grid import Grid, Rows
-from tinyml.forecasting.sensors import per_channel
-from tinyml.forecasting.windows import Reach
-from tinyml.tables.report import count, quoted
+from tinyml.readings.grid import Grid, Rows
+from tinyml.readings.report import count, quoted
+from tinyml.readings.sensors import per_channel
 
 MOST_LEADS, MOST_LOOKBACK = 1000, 20_000
 _LEAST_LOOKBACK = 4

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tinyml.forecasting.calendar import daily_waves
-from tinyml.forecasting.grid import Grid, Rows
+from tinyml.readings.grid import Grid, Rows
 from tinyml.runtime.arrays import Floats, Indices
 
 _NUMBERS_A_CHUNK = 8192  # Origins times channels.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tinyml.readings.report import printable
 from tinyml.runtime.extras import needs
 from tinyml.runtime.replacing import replacing
-from tinyml.tables.report import printable
 
 with needs("plot"):
     import matplotlib

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tinyml.readings.names import folded
+from tinyml.readings.report import Report, listed
 from tinyml.tables.long_layout import value_column
-from tinyml.tables.names import folded
-from tinyml.tables.report import Report, listed
 from tinyml.tables.series import Series
 
 _PERIOD = re.compile(

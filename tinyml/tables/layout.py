@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tinyml.tables.names import folded, tidy
-from tinyml.tables.report import Report, count, quoted
+from tinyml.readings.names import folded, tidy
+from tinyml.readings.report import Report, count, quoted
+from tinyml.readings.spellings import UNIT, is_missing
 from tinyml.tables.sample import (
     CLOCK,
     DATE,
@@ -21,7 +22,6 @@ from tinyml.tables.sample import (
     kind_of,
     last_rows,
 )
-from tinyml.tables.spellings import UNIT, is_missing
 
 _UNIT_CELL = re.compile(
     rf"[(\[].*[)\]]|{UNIT}|-+|units?|celsius|fahrenheit|percent|utc|[dmyhs]{{2,4}}[-/.:].*"

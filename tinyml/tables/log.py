@@ -11,10 +11,10 @@ from tinyml.runtime.extras import needs
 with needs("tables"):
     import pandas as pd
 
+from tinyml.readings.report import Report, count, listed
 from tinyml.tables.file_roles import name_sensors
 from tinyml.tables.instants import Clock, read_times
 from tinyml.tables.merging import merge
-from tinyml.tables.report import Report, count, listed
 from tinyml.tables.series import Series, split_into_series
 from tinyml.tables.sheet import Options, read_sheet
 from tinyml.tables.sources import FilePath

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.names import names_identifier, words
-from tinyml.tables.report import Report
+from tinyml.readings.names import names_identifier, words
+from tinyml.readings.report import Report
+from tinyml.readings.spellings import is_number
 from tinyml.tables.sheet import Sheet
-from tinyml.tables.spellings import is_number
 from tinyml.tables.stamps import Micros, is_rising
 from tinyml.tables.values import Cells, read_categories
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.report import Report, count, quoted
+from tinyml.readings.report import Report, count, quoted
 from tinyml.tables.series import Series
 from tinyml.tables.sheet import MAX_CELLS
 from tinyml.tables.stamps import DAY, Micros, is_rising, spell

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from tinyml.readings.report import Report
+from tinyml.readings.spellings import BLANKS
 from tinyml.runtime.threads import get_num_threads, run_parts
 from tinyml.tables.layout import Layout
 from tinyml.tables.progress import progress_bar
-from tinyml.tables.report import Report
 from tinyml.tables.sample import CLOCK, DATE, NUMBER, WORD, kind_of
-from tinyml.tables.spellings import BLANKS
 from tinyml.tables.trimming import Body
 from tinyml.tables.values import Cells
 

@@ -5,8 +5,8 @@ import functools
 import io
 from dataclasses import dataclass
 
-from tinyml.tables.report import Report
-from tinyml.tables.spellings import is_missing, is_number
+from tinyml.readings.report import Report
+from tinyml.readings.spellings import is_missing, is_number
 from tinyml.tables.stamp_grammar import shape_of
 
 MAX_COLUMNS = 20_000

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tinyml.readings.names import counts_rows, find_column, names_identifier, words
+from tinyml.readings.report import count, listed, quoted
 from tinyml.tables.instants import Clock, TimedSheet
 from tinyml.tables.long_layout import Keys, find_keys, value_column
-from tinyml.tables.names import counts_rows, find_column, names_identifier, words
-from tinyml.tables.report import count, listed, quoted
 from tinyml.tables.sheet import Sheet, is_empty
 from tinyml.tables.stamps import HOUR, NO_TIME, Micros, is_rising, spell
 from tinyml.tables.values import Cells, Values, read_values

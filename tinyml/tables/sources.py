@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tinyml.readings.report import Report, quoted
 from tinyml.runtime.extras import needs
 from tinyml.runtime.reading import read_at_most
-from tinyml.tables.report import Report, quoted
 from tinyml.tables.workbooks import workbook_text
 
 with needs("tables"):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.report import Report, quoted
+from tinyml.readings.report import Report, quoted
 from tinyml.tables.stamp_grammar import Shape, shape_of
 
 # Times are microseconds since 1970, with NumPy's own value for "not a time".

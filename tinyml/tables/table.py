@@ -12,9 +12,9 @@ from tinyml.runtime.extras import needs
 with needs("tables"):
     import pandas as pd
 
+from tinyml.readings.names import find_column
+from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.tables.instants import Clock, TimedSheet
-from tinyml.tables.names import find_column
-from tinyml.tables.report import Report, count, listed, quoted
 from tinyml.tables.sheet import Options, Sheet, is_empty, read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.stamps import NO_TIME, Order

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.names import find_column, words
+from tinyml.readings.names import find_column, words
 from tinyml.tables.numeric_times import EPOCH_UNITS, clock_form, number_form
 from tinyml.tables.sheet import Options, Sheet, is_empty
 from tinyml.tables.stamp_grammar import Shape, shape_of

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from tinyml.readings.report import Report, listed, quoted
 from tinyml.tables.numeric_times import (
     EPOCH_UNITS,
     number_form,
@@ -13,7 +14,6 @@ from tinyml.tables.numeric_times import (
     spell_clock,
     stamps_from_numbers,
 )
-from tinyml.tables.report import Report, listed, quoted
 from tinyml.tables.sheet import Options, Sheet, is_empty
 from tinyml.tables.stamps import (
     DAY,

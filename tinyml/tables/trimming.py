@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyml.readings.names import words
+from tinyml.readings.report import Report, count, quoted
 from tinyml.tables.layout import Layout
-from tinyml.tables.names import words
-from tinyml.tables.report import Report, count, quoted
 from tinyml.tables.sample import CLOCK, DATE, WORD, Row, is_comment, split_rows
 
 _COMMENT_START = re.compile(b"#(?<=\n#)")  # The rare byte comes first, for speed.

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.names import category_key, folded, tidy
-from tinyml.tables.report import Report, count, listed, quoted
-from tinyml.tables.spellings import BLANKS, STATES, is_missing, is_number, read_number
+from tinyml.readings.names import category_key, folded, tidy
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.spellings import BLANKS, STATES, is_missing, is_number, read_number
 
 # Floats where the parser read every cell as a number; otherwise objects or a Categorical.
 Cells = Any

@@ -8,10 +8,10 @@ import zipfile
 from collections import Counter
 from typing import Any
 
+from tinyml.readings.names import match_column
+from tinyml.readings.report import Report, listed, quoted
+from tinyml.readings.spellings import OPEN_TO_DOUBT
 from tinyml.runtime.extras import needs
-from tinyml.tables.names import match_column
-from tinyml.tables.report import Report, listed, quoted
-from tinyml.tables.spellings import OPEN_TO_DOUBT
 
 MAX_SHEET_CELLS = 50_000_000
 _UNREADABLE = "this is not a readable .xlsx workbook"

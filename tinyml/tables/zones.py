@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.report import Report, count, listed, quoted
+from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.tables.stamps import DAY, HOUR, MINUTE, NO_TIME, Micros, Stamps, spell
 
 # Hours from UTC. CST and IST are left out: each names several zones.

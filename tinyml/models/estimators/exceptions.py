@@ -1,9 +1,10 @@
 """Errors and warnings under scikit-learn's names, which its users' handlers and filters catch."""
 
 import sys
-import warnings
 from functools import cache
 from typing import Any, TypeVar
+
+from tinyml.runtime import warning
 
 Kind = TypeVar("Kind", bound=Exception)
 
@@ -35,8 +36,4 @@ def _both(ours: Any, theirs: Any) -> Any:
 
 
 def warn(message: str, kind: type[Warning] = UserWarning) -> None:
-    """Warn at the first caller outside tinyml."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tinyml."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, compatible(kind), stacklevel=level)
+    warning.warn(message, compatible(kind))

@@ -24,7 +24,7 @@ from tinyml.runtime.replacing import replacing
 
 Arrays: TypeAlias = "dict[str, np.ndarray[Any, Any]]"
 
-FORMAT, VERSION = "tinyml model", 1
+FORMAT, VERSION = "tinyml model", 2
 HEADER, CHECKSUM = "header.json", "sha256.txt"
 # Enough for a fleet of about ten thousand forecasters.
 MOST_BYTES, MOST_HEADER_BYTES, MOST_ARRAYS = 2**30, 2**26, 500_000

@@ -2,7 +2,7 @@
 
 A savable class has `_kind`, `_to_fields` and `_from_fields`, and a line in
 tinyml/loading.py. Every later release must read what it writes, so fields say what a
-model is and not how the kernels hold it. A field that is added later is read with a default.
+model is and not how the kernels hold it. tinyml/migration/ rewrites earlier versions.
 """
 
 from __future__ import annotations

@@ -13,7 +13,7 @@ import numpy as np
 
 from tinyml.runtime.extras import needs
 from tinyml.runtime.model_file.container import PLAIN_KINDS, Arrays
-from tinyml.runtime.model_file.fields import Fields, Savable
+from tinyml.runtime.model_file.fields import Savable
 
 
 class UnknownName(ValueError):
@@ -98,26 +98,24 @@ _TAGS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def decode(tree: Any, arrays: Arrays, class_of: Callable[[str], type[Savable]]) -> Any:
-    """The value that `tree` describes. Each array leaves `arrays` as it is used."""
+def decode(tree: Any, arrays: Arrays, build: Callable[[str, dict[str, Any]], Savable]) -> Any:
+    """The value that `tree` describes. Each array leaves `arrays` as it is used.
+
+    `build` makes a model from its kind and its fields.
+    """
     if isinstance(tree, list):
-        return [decode(item, arrays, class_of) for item in tree]
+        return [decode(item, arrays, build) for item in tree]
     if not isinstance(tree, dict):
         return tree
     if not any(key.startswith("$") for key in tree):
-        return {key: decode(item, arrays, class_of) for key, item in tree.items()}
+        return {key: decode(item, arrays, build) for key, item in tree.items()}
     ((tag, content),) = tree.items()
     if tag == "$array":
         if content not in arrays:
             raise ValueError(f"the array {content!r} is missing")
         return arrays.pop(content)
     if tag == "$model":
-        kind = class_of(content["kind"])
-        fields = Fields(decode(content["fields"], arrays, class_of))
-        model = kind._from_fields(fields)
-        if unknown := fields.left_over():
-            raise UnknownName(f"{kind._kind}'s field {unknown[0]!r}")
-        return model
+        return build(content["kind"], decode(content["fields"], arrays, build))
     if tag not in _TAGS:
         raise UnknownName(f"the type {tag!r}")
-    return _TAGS[tag](decode(content, arrays, class_of))
+    return _TAGS[tag](decode(content, arrays, build))

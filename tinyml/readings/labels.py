@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.tables.names import category_key, tidy
-from tinyml.tables.report import Report, quoted
-from tinyml.tables.spellings import BLANKS, STATES, read_number
+from tinyml.readings.names import category_key, tidy
+from tinyml.readings.report import Report, quoted
+from tinyml.readings.spellings import BLANKS, STATES, read_number
 
 Codes = NDArray[np.intp]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.tables.report import listed, quoted
+from tinyml.readings.report import listed, quoted
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|guid|serial|编号|序号)|#?|no|nr|row( no| number| num)?|index|idx"

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.forecasting.clock import DAY, Clock, Integers
-from tinyml.forecasting.sensors import Sensor, per_channel
+from tinyml.readings.clock import DAY, Clock, Integers
+from tinyml.readings.sensors import Sensor, per_channel
 from tinyml.runtime.arrays import Floats, Indices
 
 Flags = NDArray[np.bool_]

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyml.readings.report import quoted
 from tinyml.runtime.model_file.fields import ModelFileError
-from tinyml.tables.report import quoted
 
 Integers = NDArray[np.int64]
 

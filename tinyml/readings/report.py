@@ -1,19 +1,19 @@
-"""What a reader chose and left out. It travels in the DataFrame's `attrs`."""
+"""What was chosen, guessed and left out, and how users' text is quoted in it."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    import pandas as pd
+from tinyml.runtime.warning import warn
+
+Frame = TypeVar("Frame", bound=Any)
 
 
 class ReadingWarning(UserWarning):
-    """Part of a file was left out, or could be read in another way."""
+    """Something was left out, or could be read in another way."""
 
 
 @dataclass
@@ -47,20 +47,20 @@ class Report:
     def error(self, text: str) -> ValueError:
         return ValueError(self.source + text)
 
-    def attach(self, frame: pd.DataFrame, warn: bool) -> pd.DataFrame:
+    def attach(self, frame: Frame, warn: bool) -> Frame:
         frame.attrs["report"] = list(self.lines)
         if warn:
-            self.warn(stacklevel=4)
+            self.warn()
         return frame
 
-    def warn(self, stacklevel: int = 3) -> None:
+    def warn(self) -> None:
         """Give the cautions as one warning, at the caller of the public function."""
         if self.cautions:
             more = [f"and {len(self.cautions) - 20:,} more"] if len(self.cautions) > 20 else []
-            warnings.warn("\n".join(self.cautions[:20] + more), ReadingWarning, stacklevel)
+            warn("\n".join(self.cautions[:20] + more), ReadingWarning)
 
 
-def report_of(frame: pd.DataFrame) -> list[str]:
+def report_of(frame: Any) -> list[str]:
     """The report of the call that read `frame`, a line an item."""
     return list(frame.attrs.get("report", ()))
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinyml.classification.inputs import as_column, numbers_in
-from tinyml.classification.labels import Labelled, labelled
+from tinyml.readings.cells import as_column, numbers_in
+from tinyml.readings.labels import Labelled, labelled
+from tinyml.readings.names import match_column
+from tinyml.readings.report import Report, listed, quoted
 from tinyml.runtime.arrays import Floats
 from tinyml.runtime.model_file.fields import Fields
-from tinyml.tables.names import match_column
-from tinyml.tables.report import Report, listed, quoted
 
 
 @dataclass(frozen=True)

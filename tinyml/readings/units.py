@@ -1,0 +1,108 @@
+"""Units: their spellings, and conversion between those of one quantity.
+
+Elsewhere a unit is its symbol here, such as "°C" or "kW", and "" where it is not known.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+
+class Unit(NamedTuple):
+    """A value in the quantity's base unit is `value * factor + offset`."""
+
+    quantity: str
+    factor: float = 1.0
+    offset: float = 0.0
+    spellings: str = ""  # Beside its symbol. Letter case and spaces do not count.
+
+
+UNITS = {
+    "°C": Unit("temperature", spellings="c oc degc degreec degreesc celsius degreescelsius"),
+    "°F": Unit("temperature", 5 / 9, -160 / 9, "f of degf degreef degreesf fahrenheit"),
+    "K": Unit("temperature", 1, -273.15, "°k kelvin"),
+    "%": Unit("share", spellings="%rh %h rh% percent pct"),
+    "W": Unit("power", spellings="watt watts"),
+    "kW": Unit("power", 1e3, spellings="kilowatt kilowatts"),
+    "MW": Unit("power", 1e6),
+    "mW": Unit("power", 1e-3),
+    "BTU/h": Unit("power", 0.29307107, spellings="btu/hr btuh"),
+    "RT": Unit("power", 3516.8528),
+    "Wh": Unit("energy"),
+    "kWh": Unit("energy", 1e3),
+    "MWh": Unit("energy", 1e6),
+    "Pa": Unit("pressure"),
+    "hPa": Unit("pressure", 100, spellings="mbar"),
+    "kPa": Unit("pressure", 1e3),
+    "bar": Unit("pressure", 1e5),
+    "psi": Unit("pressure", 6894.757),
+    "inHg": Unit("pressure", 3386.389),
+    "mmHg": Unit("pressure", 133.3224),
+    "m/s": Unit("speed"),
+    "km/h": Unit("speed", 1 / 3.6, spellings="kph kmh"),
+    "mph": Unit("speed", 0.44704),
+    "L/s": Unit("flow", spellings="l/sec"),
+    "L/min": Unit("flow", 1 / 60, spellings="lpm"),
+    "L/h": Unit("flow", 1 / 3600),
+    "m³/h": Unit("flow", 1 / 3.6, spellings="cmh"),
+    "cfm": Unit("flow", 0.47194745),
+    "gpm": Unit("flow", 0.0630902),
+    "ppm": Unit("concentration"),
+    "ppb": Unit("concentration", 1e-3),
+    "lx": Unit("light", spellings="lux"),
+    "W/m²": Unit("irradiance"),
+    "V": Unit("voltage", spellings="volt volts"),
+    "mV": Unit("voltage", 1e-3),
+    "kV": Unit("voltage", 1e3),
+    "A": Unit("current", spellings="amp amps"),
+    "mA": Unit("current", 1e-3),
+}
+
+
+def _key(text: str) -> str:
+    plain = unicodedata.normalize("NFKC", text.replace("º", "°"))
+    return re.sub(r"[\s._^]", "", plain).casefold()
+
+
+# Reversed, so that `mw` in any other case than the two symbols' is the commoner megawatt.
+_SYMBOLS = {
+    _key(spelling): symbol
+    for symbol, unit in reversed(UNITS.items())
+    for spelling in [symbol, *unit.spellings.split()]
+}
+_BRACKETED = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]{1,20})[)\]]\s*", re.DOTALL)
+_LAST_WORD = re.compile(r"(.*[^\s_,])[\s_,]+([^\s_,]{1,20})\s*", re.DOTALL)
+# As a name's last word, these more often mean something else: `room_c`, `phase_a`, `share_of`.
+_DOUBTFUL_WORDS = frozenset({"c", "f", "k", "a", "v", "w", "of", "oc", "rt", "pa", "ma", "bar"})
+
+
+def unit_spelt(text: str) -> str:
+    """The symbol of the unit that `text` spells, or ""."""
+    return text if text in UNITS else _SYMBOLS.get(_key(text), "")
+
+
+@lru_cache(maxsize=4096)
+def split_unit(name: str) -> tuple[str, str]:
+    """`Indoor (°F)` gives `Indoor` and `°F`, and `load_kw` gives `load` and `kW`."""
+    if (match := _BRACKETED.fullmatch(name)) and (unit := unit_spelt(match[2])):
+        return match[1], unit
+    if (match := _LAST_WORD.fullmatch(name)) and (unit := unit_spelt(match[2])):
+        is_temperature = "temp" in match[1].lower() and unit in ("°C", "°F")
+        if is_temperature or match[2].lower() not in _DOUBTFUL_WORDS:
+            return match[1], unit
+    return name, ""
+
+
+def quantity_of(unit: str) -> str:
+    return UNITS[unit].quantity if unit in UNITS else unit
+
+
+def convert(values: Any, source: str, target: str) -> Any:
+    """`values` in the unit `target`, or None if the two units measure different things."""
+    if source == target:
+        return values
+    if quantity_of(source) != quantity_of(target) or not {source, target} <= UNITS.keys():
+        return None
+    old, new = UNITS[source], UNITS[target]
+    return (values * old.factor + (old.offset - new.offset)) / new.factor
