@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "target.hpp"
 
@@ -130,14 +131,45 @@ TINYML_INLINE Vec<T> sqrt(Vec<T> x) {
     return load(lane);
 }
 
+// Each lane changes places with the one whose number differs in the bit `Distance`.
+template <int Distance, class T, std::size_t... Lane>
+TINYML_INLINE Vec<T> swap_lanes(Vec<T> x, std::index_sequence<Lane...>) {
+#ifdef __clang__
+    return {__builtin_shufflevector(x.v, x.v, (Lane ^ Distance)...)};
+#else
+    return {__builtin_shuffle(x.v, typename Vec<T>::Bits{(Lane ^ Distance)...})};
+#endif
+}
+
+// Halves the lanes with `combine`, again and again, until one is left.
+template <class T, class Combine, int Distance = Vec<T>::lanes / 2>
+TINYML_INLINE T combine_lanes(Vec<T> x, Combine combine) {
+    if constexpr (Distance > 0) {
+        const Vec<T> other = swap_lanes<Distance>(x, std::make_index_sequence<Vec<T>::lanes>());
+        return combine_lanes<T, Combine, Distance / 2>(combine(x, other), combine);
+    } else {
+        T lane[Vec<T>::lanes];
+        store(lane, x);
+        return lane[0];
+    }
+}
+
 template <class T>
 TINYML_INLINE T sum(Vec<T> x) {
-    T lane[Vec<T>::lanes];
-    store(lane, x);
-    TINYML_UNROLL
-    for (int half = Vec<T>::lanes / 2; half > 0; half /= 2)
-        for (int i = 0; i < half; i++) lane[i] += lane[i + half];
-    return lane[0];
+    return combine_lanes(x, [](Vec<T> a, Vec<T> b) { return a + b; });
+}
+
+// The largest lane. A NaN may be passed over.
+template <class T>
+TINYML_INLINE T largest(Vec<T> x) {
+    return combine_lanes(x, [](Vec<T> a, Vec<T> b) { return at_least(a, b); });
+}
+
+// The first `count` lanes of `x`, and the rest of `others`.
+template <class T>
+TINYML_INLINE Vec<T> first_lanes(Vec<T> x, ptrdiff_t count, Vec<T> others) {
+    static constexpr T numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return if_less(load(numbers), splat(T(count)), x, others);
 }
 
 }  // namespace tinyml

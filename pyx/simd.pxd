@@ -28,6 +28,8 @@ cdef extern from "vec.hpp" namespace "tinyml" nogil:
     Vec[T] magnitude "tinyml::abs"[T](Vec[T] x)
     Vec[T] sqrt[T](Vec[T] x)
     T lane_sum "tinyml::sum"[T](Vec[T] x)
+    T lane_max "tinyml::largest"[T](Vec[T] x)
+    Vec[T] first_lanes[T](Vec[T] x, Py_ssize_t count, Vec[T] others)
 
 
 cdef extern from "vecmath.hpp" namespace "tinyml" nogil:

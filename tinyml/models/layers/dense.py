@@ -33,7 +33,7 @@ ALPHAS = {"leaky_relu": 0.01, "elu": 1.0, "hard_sigmoid": 1 / 6}
 class Stepwise(Savable):
     """What Dense and Rescale share. A layer's weights never change, so threads may share it."""
 
-    _product: ClassVar[bool]
+    _operation: ClassVar[str]  # Its name in the kernels.
 
     def _set_up(self, table: Floats, activation: str, alpha: float | None) -> None:
         if activation not in ACTIVATIONS:
@@ -47,7 +47,7 @@ class Stepwise(Savable):
             raise ValueError(f"alpha must be finite, got {alpha}")
         self._table, self.dtype = np.ascontiguousarray(table), table.dtype
         self.output_size: int = table.shape[1]
-        self.input_size: int = len(table) - 1 if self._product else self.output_size
+        self.input_size: int = len(table) - 1 if self._operation == "affine" else self.output_size
 
     def _rows(self, index: int | slice) -> Floats:
         view: Floats = self._table[index]
@@ -82,7 +82,7 @@ class Stepwise(Savable):
 
 
 def run_of(layers: Sequence[Stepwise]) -> native.Run:
-    return native.Run([(it._product, it._table, it.activation, it.alpha or 0) for it in layers])
+    return native.Run([(it._operation, it._table, it.activation, it.alpha or 0) for it in layers])
 
 
 def apply(run: native.Run, x: Floats, y: Floats, lengths: Indices | None = None) -> Floats:
@@ -107,7 +107,7 @@ class Dense(Stepwise):
     `alpha` is the slope of "leaky_relu" and "hard_sigmoid", and the depth of "elu".
     """
 
-    _kind, _product = "Dense", True
+    _kind, _operation = "Dense", "affine"
 
     def __init__(
         self,
@@ -200,7 +200,7 @@ class Rescale(Stepwise):
     Each of the three is one number, or one for each of `size` features.
     """
 
-    _kind, _product = "Rescale", False
+    _kind, _operation = "Rescale", "rescale"
 
     def __init__(
         self,

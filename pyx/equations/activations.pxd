@@ -1,13 +1,23 @@
 # Activations, in place, on rows padded to whole vectors. A NaN comes through every one of them.
 
+cimport simd
+from cython cimport floating
+from equations.softmax cimport softmax_along_row
+from libc.math cimport INFINITY, erfc, sqrt
+from simd cimport Vec, if_less, lanes, load, splat, store, value
+
 cdef enum Activation:
     LINEAR, RELU, RELU6, LEAKY_RELU, ELU, SELU, TANH, SIGMOID, HARD_SIGMOID, SOFTPLUS, SOFTSIGN
     SILU, GELU, GELU_TANH, EXPONENTIAL, SOFTMAX, LOG_SOFTMAX
 
-ACTIVATIONS = (
-    "linear", "relu", "relu6", "leaky_relu", "elu", "selu", "tanh", "sigmoid", "hard_sigmoid",
-    "softplus", "softsign", "silu", "gelu", "gelu_tanh", "exponential", "softmax", "log_softmax",
-)
+
+cdef inline tuple activation_names():
+    """In the order of `Activation`."""
+    return (
+        "linear", "relu", "relu6", "leaky_relu", "elu", "selu", "tanh", "sigmoid", "hard_sigmoid",
+        "softplus", "softsign", "silu", "gelu", "gelu_tanh", "exponential", "softmax",
+        "log_softmax",
+    )
 
 
 cdef inline Vec[floating] elementwise(
@@ -46,33 +56,16 @@ cdef inline Vec[floating] elementwise(
     return if_less(small, x, splat(<floating>INFINITY), simd.exp(x))
 
 
-cdef inline void softmax(floating* row, Py_ssize_t size, bint logarithm) noexcept nogil:
-    cdef floating top = row[0], total = 0
-    cdef floating[64] powers
-    cdef floating* place
-    cdef Py_ssize_t j, lane
-    for j in range(size):
-        top = max(top, row[j])
-    for j from 0 <= j < size by lanes(row):
-        place = &powers[0] if logarithm else row + j
-        store(place, simd.exp(load(row + j) - top))
-        for lane in range(min(lanes(row), size - j)):
-            total += place[lane]
-    for j from 0 <= j < size by lanes(row):
-        if logarithm:
-            store(row + j, load(row + j) - top - log(total))
-        else:
-            store(row + j, load(row + j) / splat(total))
-
-
-cdef void activate(
+cdef inline void activate(
     Activation kind, double alpha, floating* row, Py_ssize_t stride, Py_ssize_t rows,
     Py_ssize_t size,
 ) noexcept nogil:
     cdef Py_ssize_t j
+    if kind == LINEAR:
+        return
     for _ in range(rows):
         if kind == SOFTMAX or kind == LOG_SOFTMAX:
-            softmax(row, size, kind == LOG_SOFTMAX)
+            softmax_along_row(row, size, kind == LOG_SOFTMAX)
         elif kind == GELU:
             for j in range(size):
                 row[j] *= 0.5 * erfc(-sqrt(0.5) * row[j])
