@@ -83,8 +83,9 @@ def test_gradients_under_dropout_and_noise_match_finite_differences(option):
     def loss_and_gradient(nudge, **options):
         settings = training.Regularisation(clip_norm=np.inf, **options)
         trainer = training.Trainer(model, examples, training.Objective("squared"), settings, 7)
-        trainer.model.layer._tensors()["weight_ih_l0"][1, 2] += nudge
-        trainer.model.layer._stack.pack()
+        chain = trainer.inner.chain
+        chain.parameters[chain.trained_places()[1 * 3 + 2]] += nudge
+        chain.native.pack()
         # After one step, AdamW's first moment is a tenth of the gradient.
         return trainer.step(rows, 0) / 20, 10 * trainer.momentum.moments[0, 1 * 3 + 2]
 

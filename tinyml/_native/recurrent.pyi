@@ -5,7 +5,7 @@ from tinyml.runtime.arrays import Floats, FloatType, Indices
 VECTOR_BYTES: int
 ACTIVATIONS: tuple[str, ...]
 
-class NotFinite(ValueError): ...
+NotFinite = FloatingPointError
 
 class Stack:
     parameters: Floats
@@ -65,60 +65,5 @@ class Stepper:
     def step(self, x: Any) -> Floats: ...
     def _read_state(self) -> Floats: ...
     def _write_state(self, state: Floats) -> None: ...
-
-LOSSES: tuple[str, ...]
-
-def add_moments(x: Floats, rows: Indices, lengths: Indices | None, moments: Floats) -> None: ...
-def head_size(features: int, outputs: int) -> int: ...
-
-class Prediction(Pass):
-    def __init__(
-        self,
-        stack: Stack,
-        x: Floats,
-        lengths: Indices | None,
-        scaling: Floats,
-        head: Floats,
-        outputs: int,
-        out: Floats,
-        probabilities: bool,
-    ) -> None: ...
-    def visit(self, rows: Indices | None, threads: int = 1) -> None: ...
-
-class Scoring(Pass):
-    def __init__(
-        self,
-        stack: Stack,
-        x: Floats,
-        lengths: Indices | None,
-        scaling: Floats,
-        head: Floats,
-        outputs: int,
-        targets: Any,
-        loss: str,
-        quantile: float,
-    ) -> None: ...
-    def visit(self, rows: Indices | None) -> None: ...
-    def take_loss(self) -> float: ...
-
-class Training(Scoring):
-    updates: int
-    def __init__(
-        self,
-        stack: Stack,
-        x: Floats,
-        lengths: Indices | None,
-        scaling: Floats,
-        head: Floats,
-        outputs: int,
-        targets: Any,
-        loss: str,
-        quantile: float,
-        moments: Floats,
-        weight_decay: float,
-        clip_norm: float,
-        dropout: float,
-        noise: float,
-        seed: int,
-    ) -> None: ...
-    def update(self, rate: float) -> bool: ...
+    def _restart(self, first: int, count: int, state: Floats | None) -> None: ...
+    def _undo(self) -> None: ...

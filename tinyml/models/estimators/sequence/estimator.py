@@ -188,7 +188,7 @@ class SequenceEstimator(Estimator):
         final = epochs[best - 1].loss / _DIVERGED if best else 0
         if final > 1 and final > mean_loss(model, examples, self._objective()):
             raise DivergenceError
-        return kept, epochs, best
+        return kept if self.early_stopping else trainer.model, epochs, best
 
     def _partial_fit(self, batch: Batch, y: Any, coding: Any, outputs: int) -> Self:
         rows, fitted = np.arange(batch.rows, dtype=np.intp), self.__sklearn_is_fitted__()

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinyml._native import recurrent as native
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.dense import Dense, Rescale
+from tinyml.models.layers.network import Network
 from tinyml.models.layers.network_plan import Layer
 from tinyml.models.layers.recurrent import LSTM, Recurrent
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
-from tinyml.runtime.threads import threads_for
 
 
 class SequenceModel:
@@ -25,9 +24,10 @@ class SequenceModel:
 
     def __init__(self, layer: Recurrent[Any], weight: Floats, bias: Floats, scaling: Floats):
         self.layer, self.scaling, self.outputs = layer, scaling, len(bias)
-        self.head = np.zeros(native.head_size(layer.output_size, self.outputs), layer.dtype)
-        self.weight, self.bias = self._split_head(self.head)
-        self.weight[...], self.bias[...] = weight, bias
+        self.weight, self.bias = (
+            np.array(weight, layer.dtype, order="C"),
+            np.array(bias, layer.dtype),
+        )
 
     @classmethod
     def start(
@@ -56,16 +56,6 @@ class SequenceModel:
         bound = layer.output_size**-0.5
         weight = rng.uniform(-bound, bound, (outputs, layer.output_size))
         return cls(layer, weight, np.zeros(outputs), scaling)
-
-    def _split_head(self, head: Floats) -> tuple[Floats, Floats]:
-        weights = self.outputs * self.layer.output_size
-        return head[:weights].reshape(self.outputs, -1), head[weights : weights + self.outputs]
-
-    def tensors(self, flat: Floats) -> list[Floats]:
-        """Views of a vector laid out as the stack's parameters and then the head."""
-        like = self.layer._stack.parameters
-        matrix, head = flat[: like.size].reshape(like.shape), flat[like.size :]
-        return [*self.layer._tensors(matrix).values(), *self._split_head(head)]
 
     def copy(self) -> Self:
         return type(self)(copy(self.layer), self.weight, self.bias, self.scaling)
@@ -100,23 +90,16 @@ class SequenceModel:
             tensor.size for tensor in [*self.layer._tensors().values(), self.weight, self.bias]
         )
 
-    def kernel_arguments(
-        self, batch: Batch
-    ) -> tuple[native.Stack, Floats, Indices | None, Floats, Floats, int]:
-        return self.layer._stack, batch.x, batch.lengths, self.scaling, self.head, self.outputs
-
     def threads(self, batch: Batch, rows: int, pieces: int, passes: int = 1) -> int:
-        steps = rows * batch.total_steps // max(batch.rows, 1)
-        return threads_for(passes * steps * self.layer._size, pieces)
+        return pieces
 
     def predict(
         self, batch: Batch, rows: Indices | None = None, probabilities: bool = False
     ) -> Floats:
-        """The outputs, or their softmax, for every row or for `rows`."""
-        out = np.empty((batch.rows, self.outputs), self.layer.dtype)
-        job = native.Prediction(*self.kernel_arguments(batch), out, probabilities)
-        count = batch.rows if rows is None else len(rows)
-        threads = self.threads(batch, count, count)
-        job.visit(batch.order if rows is None else batch.longest_first(rows), threads)
-        batch.run(job, threads)
+        network = Network(self.layers("softmax" if probabilities else "linear"))
+        x, lengths, size = batch.given, batch.lengths, max(2**17 // batch.given[0].size, 144)
+        parts = (slice(at, at + size) for at in range(0, batch.rows, size))
+        out: Floats = np.concatenate(
+            [network.predict(x[it], None if lengths is None else lengths[it]) for it in parts]
+        )
         return out if rows is None else out[rows]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tinyml._native import recurrent as native
+from tinyml._native import training as native
 from tinyml.models.layers.batches import Batch
 from tinyml.runtime.arrays import Floats, Indices
 

@@ -1,6 +1,9 @@
 # AdamW with gradient clipping, as PyTorch defines both. Arrays here are whole vectors long.
 
-cdef double BETA1 = 0.9, BETA2 = 0.999, EPSILON = 1e-8
+cimport simd
+from cython cimport floating
+from libc.math cimport pow
+from simd cimport Vec, lanes, load, splat, store
 
 cdef struct Update:
     double rate, weight_decay
@@ -8,7 +11,7 @@ cdef struct Update:
     Py_ssize_t number  # Counted from 1.
 
 
-cdef double gather_sums(floating* sums, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
+cdef inline double gather_sums(floating* sums, Py_ssize_t size, Py_ssize_t count) noexcept nogil:
     """Add `count` partial sums into the first, in order, and clear the rest. Gives its norm²."""
     cdef Vec[floating] total, zero = splat(<floating>0), squares = zero
     cdef Py_ssize_t i, part
@@ -22,12 +25,12 @@ cdef double gather_sums(floating* sums, Py_ssize_t size, Py_ssize_t count) noexc
     return simd.lane_sum(squares)
 
 
-cdef void adamw(
+cdef inline void adamw(
     Update update, floating* weights, floating* gradient, floating* mean, floating* square,
     Py_ssize_t size,
 ) noexcept nogil:
     """Move the weights, and clear the gradient."""
-    cdef double beta1 = BETA1, beta2 = BETA2, epsilon = EPSILON
+    cdef double beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8  # PyTorch's defaults.
     cdef double shrink = 1 - update.rate * update.weight_decay
     cdef double step = update.rate / (1 - pow(beta1, update.number))
     cdef double unbias = pow(1 - pow(beta2, update.number), -0.5)
