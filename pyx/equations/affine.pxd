@@ -25,3 +25,17 @@ cdef inline void rescale(
         for j from 0 <= j < size by lanes(row):
             store(row + j, (load(row + j) - load(mean + j)) * load(factor + j) + load(offset + j))
         row += stride
+
+
+cdef inline void affine_across_rows(
+    floating* y, Py_ssize_t y_stride, const floating* x, const floating* ones,
+    const floating* parameters, Py_ssize_t rows, Py_ssize_t inputs, Py_ssize_t outputs,
+) noexcept nogil:
+    """The transpose of `affine`, which fills every lane however few the outputs are.
+
+    `x` is (inputs × rows) in panels, and `y` is (outputs × rows). `parameters` holds the weights,
+    (outputs × inputs), and then the bias, which is the weight of one more input: `ones`.
+    """
+    simd.multiply_two(
+        y, y_stride, <floating*>NULL, simd.term(parameters, inputs, x, inputs),
+        simd.term(parameters + outputs * inputs, 1, ones, 1), outputs, rows, False)

@@ -1,5 +1,9 @@
 # Batch gradient descent.
 
+from libc.string cimport memcpy
+from softmax.vectors cimport dot, doubles, set_sum, zeros
+
+
 def descend(
     Objective objective not None, point, double rate, double strength, double tol,
     Py_ssize_t max_iter, double floor,
@@ -10,8 +14,8 @@ def descend(
     """
     cdef Py_ssize_t steps = 0, n = objective.classes * objective.columns
     cdef double* x = objective.checked(point)
-    cdef Buffer vectors = Buffer(3 * n, 8)
-    cdef double* trial = <double*>vectors.data
+    vectors = zeros(3, n)
+    cdef double* trial = doubles(vectors)
     cdef double* gradient = trial + n
     cdef double* new_gradient = gradient + n
     cdef double value = objective.evaluate(x, gradient), new_value, squared
@@ -29,7 +33,7 @@ def descend(
         set_sum(trial, x, -rate, gradient, n)
         new_value = objective.evaluate(trial, new_gradient)
         if change_in(value, new_value, -squared, -dot(gradient, new_gradient, n),
-                     objective.noise) <= 0:
+                     objective.rounding_error) <= 0:
             memcpy(x, trial, n * sizeof(double))
             value, gradient, new_gradient = new_value, new_gradient, gradient
             steps += 1

@@ -1,5 +1,12 @@
 # Preconditioned L-BFGS. Just after the preconditioner is refreshed, its step is Newton's.
 
+cimport cython
+from buffers cimport allocate_rows
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy
+from softmax.history cimport MOST_REMEMBERED, History, clear, remember, search_direction
+from softmax.vectors cimport dot, doubles, set_scaled, set_sum, zeros
+
 cpdef enum Outcome:
     CONVERGED
     OUT_OF_STEPS
@@ -7,7 +14,6 @@ cpdef enum Outcome:
     BELOW_FLOOR
 
 cdef enum:
-    MEMORY = 12  # The most steps that are remembered.
     PATIENCE = 30  # Steps lost in rounding, and tries at one step, before giving up.
 
 
@@ -21,63 +27,7 @@ cdef inline double change_in(
 
 
 @cython.final
-@cython.internal
-cdef class History:
-    """The last steps s, with the change y in the gradient over each, and M⁻¹y."""
-
-    cdef Py_ssize_t size, depth, count
-    cdef Buffer vectors
-    cdef double[MEMORY] curvatures  # s·y
-    cdef double stretch  # Corrects the scale of M⁻¹.
-
-    def __cinit__(self, Py_ssize_t size, Py_ssize_t depth):
-        self.size, self.depth, self.vectors = size, depth, Buffer(3 * depth * size, 8)
-
-    cdef inline double* slot(self, Py_ssize_t index) noexcept nogil:
-        return <double*>self.vectors.data + index % self.depth * 3 * self.size
-
-    cdef void forget(self) noexcept nogil:
-        self.count, self.stretch = 0, 1
-
-    cdef void remember(
-        self, const double* step, const double* gradient, const double* old_gradient,
-        const double* solved, const double* old_solved,
-    ) noexcept nogil:
-        cdef Py_ssize_t n = self.size
-        cdef double* s = self.slot(self.count)
-        memcpy(s, step, n * sizeof(double))
-        set_sum(s + n, gradient, -1, old_gradient, n)
-        set_sum(s + 2 * n, solved, -1, old_solved, n)
-        cdef double curvature = dot(s, s + n, n), estimate = dot(s + n, s + 2 * n, n)
-        if curvature > 0 and estimate > 0:
-            self.curvatures[self.count % self.depth] = curvature
-            self.stretch = curvature / estimate
-            self.count += 1
-        else:
-            self.forget()
-
-    cdef void direction(
-        self, double* step, const double* gradient, const double* solved, double* rest
-    ) noexcept nogil:
-        """The two-loop recursion. Keeping M⁻¹y spares it a solve. `rest` is scratch."""
-        cdef Py_ssize_t i, n = self.size, oldest = max(0, self.count - self.depth)
-        cdef double[MEMORY] shares
-        cdef double* s
-        set_scaled(rest, -1, gradient, n)
-        set_scaled(step, -self.stretch, solved, n)
-        for i in reversed(range(oldest, self.count)):
-            s = self.slot(i)
-            shares[i - oldest] = dot(s, rest, n) / self.curvatures[i % self.depth]
-            add_scaled(rest, -shares[i - oldest], s + n, n)
-            add_scaled(step, -shares[i - oldest] * self.stretch, s + 2 * n, n)
-        for i in range(oldest, self.count):
-            s = self.slot(i)
-            shares[i - oldest] -= dot(s + n, step, n) / self.curvatures[i % self.depth]
-            add_scaled(step, shares[i - oldest], s, n)
-
-
-@cython.final
-cdef class Newton:
+cdef class LBFGS:
     """Moves `point`, in place, towards the minimum of an objective."""
 
     cdef readonly double value
@@ -87,19 +37,28 @@ cdef class Newton:
     cdef Objective objective
     cdef Preconditioner preconditioner
     cdef History history
-    cdef object point, trial, gradient, other_gradient, solved, old_solved
-    cdef Py_ssize_t size, refreshed_at
-    cdef bint chosen
-    cdef double refreshed_value, refresh_work, slope, old_slope
+    cdef list memory
+    cdef Py_ssize_t size  # Of a point.
+    cdef object point, trial
+    cdef object gradient, other_gradient  # At `point`, and at the point before it or the trial.
+    cdef object preconditioned, old_preconditioned  # M⁻¹·gradient, now and a step ago.
+    cdef bint chosen  # Whether `step` is for the present point.
+    cdef double slope, old_slope  # step·gradient, now and a step ago.
+    # The objective's passes and value at the preconditioner's last refresh, and what that cost.
+    cdef Py_ssize_t refreshed_at
+    cdef double refreshed_value, refresh_work
 
     def __cinit__(self, Objective objective not None, point, Py_ssize_t steps=0):
         self.objective, self.point, self.steps = objective, point, steps
         self.size = objective.classes * objective.columns
-        self.step, self.trial, self.gradient, self.other_gradient, self.solved, self.old_solved = [
-            zeros(objective.classes, objective.columns) for _ in range(6)]
+        (self.step, self.trial, self.gradient, self.other_gradient, self.preconditioned,
+         self.old_preconditioned) = [zeros(objective.classes, objective.columns) for _ in range(6)]
         # On wide data, a long memory would outgrow X.
         cdef Py_ssize_t room = max(1 << 18, objective.design.rows * objective.columns // 4)
-        self.history = History(self.size, min(max(4, room // (3 * self.size)), MEMORY))
+        self.memory, self.history.size = [], self.size
+        self.history.capacity = min(max(4, room // (3 * self.size)), MOST_REMEMBERED)
+        self.history.vectors = <double*>allocate_rows(
+            self.memory, 3 * self.history.capacity, self.size, sizeof(double))
         self.value = objective.evaluate(objective.checked(point), doubles(self.gradient))
         self.gap = INFINITY
 
@@ -117,24 +76,24 @@ cdef class Newton:
                 return CONVERGED
             if self.steps >= max_steps:
                 return OUT_OF_STEPS
-            lost += self.gap < 1e-4 * self.objective.noise
+            lost += self.gap < 1e-4 * self.objective.rounding_error
             if lost > PATIENCE or not (self.gap > 0 and self.take_step()):
                 return STALLED
             self.steps, self.chosen = self.steps + 1, False
         return BELOW_FLOOR
 
     cdef int choose_step(self) except -1:
-        if self.refresh_if_due():
-            self.preconditioner.solve(self.gradient, self.solved)
-            self.history.forget()
+        cdef bint refreshed = self.refresh_if_due()
+        self.preconditioned, self.old_preconditioned = self.old_preconditioned, self.preconditioned
+        self.preconditioner.solve(self.gradient, self.preconditioned)
+        if refreshed:
+            clear(&self.history)
         else:
-            self.solved, self.old_solved = self.old_solved, self.solved
-            self.preconditioner.solve(self.gradient, self.solved)
-            self.history.remember(
-                doubles(self.step), doubles(self.gradient), doubles(self.other_gradient),
-                doubles(self.solved), doubles(self.old_solved))
-        self.history.direction(
-            doubles(self.step), doubles(self.gradient), doubles(self.solved), doubles(self.trial))
+            remember(&self.history, doubles(self.step), doubles(self.gradient),
+                     doubles(self.other_gradient), doubles(self.preconditioned),
+                     doubles(self.old_preconditioned))
+        search_direction(&self.history, doubles(self.step), doubles(self.gradient),
+                         doubles(self.preconditioned), doubles(self.trial))
         self.old_slope = self.slope
         self.slope = dot(doubles(self.step), doubles(self.gradient), self.size)
         self.gap = -self.slope / (2 * self.value) if self.slope else 0
@@ -174,7 +133,7 @@ cdef class Newton:
             set_sum(trial, point, 1, step, self.size)
             value = self.objective.evaluate(trial, gradient)
             change = change_in(self.value, value, self.slope, dot(step, gradient, self.size),
-                               self.objective.noise)
+                               self.objective.rounding_error)
             if change <= 1e-4 * self.slope:
                 memcpy(point, trial, self.size * sizeof(double))
                 self.value = value

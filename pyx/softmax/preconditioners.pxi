@@ -1,5 +1,14 @@
 # The sampled Hessian, factored whole or class by class. Steps sum to zero over the classes.
 
+from buffers cimport allocate, allocate_rows, round_up, row_stride_for
+from libc.string cimport memcpy, memset
+from simd cimport Vec, lanes, load, store
+from softmax.cholesky cimport Cholesky, factorise, row_of, solve_in_place
+from softmax.grams cimport add_term, allocate_grams, gram_row, scale_grams
+from softmax.vectors cimport add_scaled, centre_classes, doubles, set_scaled, zeros
+
+
+# These two count multiply-adds, with round allowances for the overhead of each term and row.
 cdef double gram_work(double terms, Py_ssize_t columns) noexcept:
     return terms * (0.6 * columns * columns + 30.0 * columns + 200)
 
@@ -8,28 +17,21 @@ cdef double factor_work(Py_ssize_t size) noexcept:
     return (size / 5.0 + 25) * size * size
 
 
-cdef void centre_classes(double* step, Py_ssize_t classes, Py_ssize_t n, double* mean) noexcept:
-    cdef Py_ssize_t c
-    memset(mean, 0, n * sizeof(double))
-    for c in range(classes):
-        add_scaled(mean, 1.0 / classes, step + c * n, n)
-    for c in range(classes):
-        add_scaled(step + c * n, -1, mean, n)
-
-
 cdef class FullHessian(Sampled):
     """A sum for each pair of classes, in one matrix in which the last class is held still."""
 
     cdef Cholesky matrix
-    cdef Buffer memory, vector
+    cdef double* vector  # Scratch, as long as a row of the matrix.
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns):
         cdef Py_ssize_t size = (classes - 1) * self.columns
         cdef Py_ssize_t stride = row_stride_for(round_up(size, lanes(<double*>NULL)), 8)
         self.terms_per_row = 4
-        self.grams = Grams(classes * (classes - 1) // 2, self.columns)
-        self.memory, self.vector = Buffer(size * stride, 8), Buffer(stride, 8)
-        self.matrix = cholesky_at(<double*>self.memory.data, size, stride)
+        allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, self.columns)
+        self.vector = <double*>allocate(self.memory, stride, sizeof(double))
+        self.matrix = Cholesky(
+            <double*>allocate_rows(self.memory, size, stride, sizeof(double)), size, stride,
+            <double*>allocate(self.memory, size, sizeof(double)))
 
     cpdef double work(self, Py_ssize_t rows) except -1:
         cdef double pairs = self.grams.count, terms = min(self.draws * min(pairs, 3), rows * pairs)
@@ -41,43 +43,43 @@ cdef class FullHessian(Sampled):
         for b in range(1, self.classes):
             term = chance * p[b] * earlier
             earlier += p[b]
-            if self.owed + term < 1:  # No pair of b with an earlier class is drawn.
-                self.owed += term
+            if self.carry + term < 1:  # No pair of b with an earlier class is drawn.
+                self.carry += term
                 continue
             for a in range(b):
                 term = self.drawn(weight * p[a] * p[b], least)
                 if term:
-                    self.grams.add(b * (b - 1) // 2 + a, x, term)
+                    add_term(&self.grams, b * (b - 1) // 2 + a, x, term)
 
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t a, b
-        self.grams.scale(keep)
+        scale_grams(&self.grams, keep)
         self.sample(objective, self.draws, 1 - keep)
-        memset(self.memory.data, 0, self.matrix.size * self.matrix.stride * sizeof(double))
+        memset(self.matrix.matrix, 0, self.matrix.size * self.matrix.stride * sizeof(double))
         for b in range(1, self.classes):
             for a in range(b):
                 self.add_pair(a, b, self.penalty_of(objective))
-        self.matrix.factor(objective.ridge)
+        factorise(&self.matrix, objective.ridge)
 
     cdef void add_pair(self, Py_ssize_t a, Py_ssize_t b, const double* penalty) noexcept:
-        cdef Py_ssize_t i, j, n = self.columns
-        cdef double* terms = <double*>self.vector.data
+        cdef Py_ssize_t i, j, n = self.columns, pair = b * (b - 1) // 2 + a
+        cdef double* terms = self.vector
         for i in range(n):
-            memcpy(terms + i, self.grams.row(b * (b - 1) // 2 + a, i) + i, (n - i) * sizeof(double))
+            memcpy(terms + i, gram_row(&self.grams, pair, i) + i, (n - i) * sizeof(double))
             # On weights that sum to zero, the penalty too is a sum over pairs.
             terms[i] += penalty[i] / self.classes
-            add_scaled(self.matrix.row(a * n + i) + a * n + i, 1, terms + i, n - i)
+            add_scaled(row_of(&self.matrix, a * n + i) + a * n + i, 1, terms + i, n - i)
             if b < self.classes - 1:
-                add_scaled(self.matrix.row(b * n + i) + b * n + i, 1, terms + i, n - i)
+                add_scaled(row_of(&self.matrix, b * n + i) + b * n + i, 1, terms + i, n - i)
                 for j in range(i, n):
-                    self.matrix.row(a * n + i)[b * n + j] = -terms[j]
-                    self.matrix.row(a * n + j)[b * n + i] = -terms[j]
+                    row_of(&self.matrix, a * n + i)[b * n + j] = -terms[j]
+                    row_of(&self.matrix, a * n + j)[b * n + i] = -terms[j]
 
     cpdef solve(self, gradient, out):
-        cdef double* x = <double*>self.vector.data
+        cdef double* x = self.vector
         cdef double* step = self.checked(out)
         memcpy(x, self.checked(gradient), self.matrix.size * sizeof(double))
-        self.matrix.solve(x)
+        solve_in_place(&self.matrix, x)
         memcpy(step, x, self.matrix.size * sizeof(double))
         memset(step + self.matrix.size, 0, self.columns * sizeof(double))
         centre_classes(step, self.classes, self.columns, x)
@@ -88,15 +90,19 @@ cdef class ClassBlocks(Sampled):
 
     cdef object diagonals  # The blocks' diagonals, from every term of the rows that were drawn.
     cdef double* diagonal_data
-    cdef list blocks
-    cdef Buffer vector
+    cdef Cholesky* blocks  # One for each class, factored where its sum lies in `grams`.
+    cdef double* vector  # Scratch, as long as a row of a block.
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
         self.terms_per_row = 2
-        self.grams = Grams(classes, self.columns)
-        self.blocks = [cholesky_at(self.grams.row(c, 0), self.columns, self.grams.stride)
-                       for c in range(classes)]
-        self.vector = Buffer(self.grams.stride, 8)
+        allocate_grams(&self.grams, self.memory, classes, columns)
+        self.blocks = <Cholesky*>allocate(self.memory, classes, sizeof(Cholesky))
+        cdef double* pivots = <double*>allocate_rows(self.memory, classes, columns, sizeof(double))
+        cdef Py_ssize_t c
+        for c in range(classes):
+            self.blocks[c] = Cholesky(
+                gram_row(&self.grams, c, 0), columns, self.grams.stride, pivots + c * columns)
+        self.vector = <double*>allocate(self.memory, self.grams.stride, sizeof(double))
         self.diagonals = zeros(classes, self.grams.stride)
         self.diagonal_data = doubles(self.diagonals)
 
@@ -122,50 +128,50 @@ cdef class ClassBlocks(Sampled):
                     store(sums + v * n, part * part * term + load(sums + v * n))
                 term = self.drawn(term, least)
                 if term:
-                    self.grams.add(c, x, term)
+                    add_term(&self.grams, c, x, term)
 
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t c, i, stride = self.grams.stride
         cdef double draws = self.draws
         cdef double* diagonal
-        self.grams.scale(0)
+        scale_grams(&self.grams, 0)
         memset(self.diagonal_data, 0, self.classes * stride * sizeof(double))
-        if self.alike:  # The blocks are multiples of one matrix, so all can share their terms.
+        if self.uniform:  # The blocks are multiples of one matrix, so all can share their terms.
             self.sample(objective, min(draws, draws * 4 / self.classes), 1)
             self.pool(1, 0)
         else:  # The smaller the sample, the more each block leans on the others.
             self.sample(objective, draws, 1)
             self.pool(min(0.1 * self.classes * self.columns / draws, 0.1), 2)
-        self.alike = False
+        self.uniform = False
         for c in range(self.classes):
             for i in range(self.columns):
                 # A rare feature may have had no term drawn for this class.
-                diagonal = self.grams.row(c, i) + i
+                diagonal = gram_row(&self.grams, c, i) + i
                 diagonal[0] = max(diagonal[0], 0.6 * self.diagonal_data[c * stride + i])
                 diagonal[0] += self.penalty_of(objective)[i]
-            (<Cholesky>self.blocks[c]).factor(objective.ridge)
+            factorise(self.blocks + c, objective.ridge)
 
     cdef int pool(self, double share, double even) except -1:
         """Trades a share of each block for their sum: by the block's size, plus `even` parts."""
         cdef Py_ssize_t c, size = self.columns * self.grams.stride
-        cdef Buffer pooled = Buffer(size, 8)
+        pooled = zeros(1, size)
         sizes = self.diagonals.sum(1)
         parts = sizes / (sizes.sum() + 1e-300) + even / self.classes
         for c in range(self.classes):
-            add_scaled(<double*>pooled.data, 1, self.grams.row(c, 0), size)
-        self.grams.scale(1 - share)
+            add_scaled(doubles(pooled), 1, self.blocks[c].matrix, size)
+        scale_grams(&self.grams, 1 - share)
         for c in range(self.classes):
-            add_scaled(self.grams.row(c, 0), share * doubles(parts)[c], <double*>pooled.data, size)
+            add_scaled(self.blocks[c].matrix, share * doubles(parts)[c], doubles(pooled), size)
         return 0
 
     cpdef solve(self, gradient, out):
         cdef Py_ssize_t c, n = self.columns
-        cdef double* x = <double*>self.vector.data
+        cdef double* x = self.vector
         cdef double* step = self.checked(out)
         cdef const double* given = self.checked(gradient)
         for c in range(self.classes):
             memcpy(x, given + c * n, n * sizeof(double))
-            (<Cholesky>self.blocks[c]).solve(x)
+            solve_in_place(self.blocks + c, x)
             # Each block moves its class as if the others stood still, which overshoots.
             set_scaled(step + c * n, 1 - 1.0 / self.classes, x, n)
         centre_classes(step, self.classes, n, x)

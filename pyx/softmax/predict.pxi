@@ -1,7 +1,20 @@
 # Prediction, in float64 whatever X holds: raw readings lose too much to cancellation in float32.
 # `coef` has a row for each class, or one row for the second of two classes.
 
-from libc.math cimport exp, log
+cimport cython
+cimport numpy as cnp
+cimport simd
+from buffers cimport allocate, data_of, is_ready_array, size_of
+from cython cimport floating
+from equations.softmax cimport softmax_across_rows, softmax_along_row, top_of
+from libc.string cimport memcpy
+from simd cimport Vec, lanes, load, splat, store
+from softmax.blocks cimport (
+    BLOCK_ROWS, EXP_WORK, READ_WORK, Work, allocate_work, blocks_for, compute_logits, first_block,
+    in_whole_panels, rows_in, shares_for,
+)
+from softmax.source cimport prefetch_block, read_column
+from softmax.vectors cimport dot, doubles, empty
 
 cpdef enum Output:
     SCORES
@@ -21,15 +34,11 @@ cdef object new_output(Output output, Py_ssize_t rows, Py_ssize_t free, bint sin
                              cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, 0)
 
 
-cdef inline bint is_plain(object array, int ndim) noexcept:
-    return (type(array) is cnp.ndarray and cnp.PyArray_NDIM(array) == ndim
-            and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array))
-
-
 def predict_row(X, coef, intercept, Output output):
     """The short path for an array of one row. None for any other input, right or wrong."""
     if not (type(X) is cnp.ndarray and cnp.PyArray_NDIM(X) == 2 and cnp.PyArray_DIM(X, 0) == 1
-            and cnp.PyArray_ISBEHAVED_RO(X) and is_plain(coef, 2) and is_plain(intercept, 1)):
+            and cnp.PyArray_ISBEHAVED_RO(X) and is_ready_array(coef, cnp.NPY_DOUBLE, 2)
+            and is_ready_array(intercept, cnp.NPY_DOUBLE, 1)):
         return None
     cdef Py_ssize_t c, j, free = cnp.PyArray_DIM(coef, 0), features = cnp.PyArray_DIM(coef, 1)
     cdef Py_ssize_t classes = max(free, 2), best = 0, stride = cnp.PyArray_STRIDE(X, 1)
@@ -39,7 +48,7 @@ def predict_row(X, coef, intercept, Output output):
     if (cnp.PyArray_DIM(X, 1) != features or cnp.PyArray_DIM(intercept, 0) != free
             or not 0 < free <= FEW_NUMBERS):
         return None
-    if not is_plain(X, 2):
+    if not is_ready_array(X, cnp.NPY_DOUBLE, 2):
         if features > FEW_NUMBERS or not (single or cnp.PyArray_TYPE(X) == cnp.NPY_DOUBLE):
             return None
         for j in range(features):
@@ -52,24 +61,14 @@ def predict_row(X, coef, intercept, Output output):
         scores[c] = dot(doubles(coef) + c * features, x, features) + doubles(intercept)[c]
     if not simd.all_finite(scores, free):
         return None
-    for c in range(classes):
-        best = c if z[c] > z[best] else best
     out = new_output(output, 1, free, single)
-    cdef double top = z[best], total = 0
     if output == BEST:
+        for c in range(classes):
+            best = c if z[c] > z[best] else best
         (<Py_ssize_t*>cnp.PyArray_DATA(out))[0] = best
         return out
-    if output == PROBABILITIES:
-        for c in range(classes):
-            z[c] = exp(z[c] - top)
-            total += z[c]
-        set_scaled(z, 1 / total, z, classes)
-    elif output == LOG_PROBABILITIES:
-        for c in range(classes):
-            total += exp(z[c] - top)
-        for c in range(classes):
-            z[c] = z[c] - top - log(total)
     if output != SCORES:
+        softmax_along_row(&z[0], classes, output == LOG_PROBABILITIES)
         scores, free = z, classes
     for c in range(free):
         if single:
@@ -79,121 +78,110 @@ def predict_row(X, coef, intercept, Output output):
     return out
 
 
-def predict(Columns source not None, coef, intercept, Output output, spread):
+def predict(Columns columns not None, coef, intercept, Output output, run_shares):
     """One Output for every row, or None if some score is not finite."""
-    cdef Prediction prediction = Prediction(source, coef, intercept, output)
-    spread(prediction._predict_share, prediction.shares, prediction.work)
+    cdef Prediction prediction = Prediction(columns, coef, intercept, output)
+    run_shares(prediction._predict_share, prediction.shares, prediction.work)
     return None if prediction.failed else prediction.out
 
 
 @cython.final
 @cython.internal
 cdef class Prediction:
-    cdef Columns source
+    cdef Columns columns
     cdef Output output
-    cdef Buffer parameters
+    cdef double* parameters
     cdef Py_ssize_t free, classes, shares
-    cdef double work
+    cdef double work  # In multiply-adds.
     cdef object out
     cdef bint failed
+    cdef list memory
 
-    def __cinit__(self, Columns source not None, coef, intercept, Output output):
-        self.source, self.output, self.free = source, output, size_of(coef, 0)
+    def __cinit__(self, Columns columns not None, coef, intercept, Output output):
+        self.columns, self.output, self.free, self.memory = columns, output, size_of(coef, 0), []
         if self.free == 0:
             raise ValueError("coef has no rows")
         self.classes = max(self.free, 2)
-        cdef Py_ssize_t count = self.free * source.features
-        self.parameters = Buffer(count + self.free, 8)
-        memcpy(self.parameters.data, data_of(coef, cnp.NPY_DOUBLE, 2, self.free, source.features),
+        cdef Py_ssize_t count = self.free * columns.features
+        self.parameters = <double*>allocate(self.memory, count + self.free, sizeof(double))
+        memcpy(self.parameters, data_of(coef, cnp.NPY_DOUBLE, 2, self.free, columns.features),
                count * sizeof(double))
-        memcpy(<double*>self.parameters.data + count,
+        memcpy(self.parameters + count,
                data_of(<cnp.ndarray?>intercept, cnp.NPY_DOUBLE, 1, self.free),
                self.free * sizeof(double))
-        self.out = new_output(output, source.rows, self.free, source.single)
-        self.work = source.rows * (
-            count + <double>READ_WORK * source.features + <double>EXP_WORK * self.classes)
-        self.shares = shares_for(self.work, blocks_for(source.rows))
+        self.out = new_output(output, columns.rows, self.free, columns.single)
+        self.work = columns.rows * (
+            count + <double>READ_WORK * columns.features + <double>EXP_WORK * self.classes)
+        self.shares = shares_for(self.work, blocks_for(columns.rows))
 
     def _predict_share(self, Py_ssize_t share):
-        cdef Py_ssize_t block, c, j, rows, features = self.source.features
-        cdef Py_ssize_t width = 2 * lanes(<double*>NULL)
-        cdef Py_ssize_t columns = self.free if self.output == SCORES else self.classes
-        cdef Buffer work = Buffer(block_scratch(self.classes), 8)
-        cdef Buffer packed = Buffer(round_up(rows_in(0, self.source.rows), width) * features, 8)
-        cdef double* scratch = <double*>work.data
-        cdef double* inputs = <double*>packed.data
+        cdef Py_ssize_t block, first = first_block(self.columns.rows, share, self.shares)
+        cdef Py_ssize_t end = first_block(self.columns.rows, share + 1, self.shares)
+        cdef Py_ssize_t most_rows = in_whole_panels(self.parameters, rows_in(0, self.columns.rows))
+        cdef list memory = []
+        cdef double* inputs = <double*>allocate(
+            memory, most_rows * self.columns.features, sizeof(double))
         cdef void* out = cnp.PyArray_DATA(self.out)
-        first, last = share_of(blocks_for(self.source.rows), share, self.shares)
+        cdef Work[double] work
         cdef simd.FloatMode mode
+        allocate_work(&work, memory, self.classes)
         with nogil:
             mode = simd.flush_denormals()
-            for block in range(first, last):
-                rows = rows_in(block, self.source.rows)
-                for j in range(features):
-                    self.source.read(inputs + j * width, features * width, j, block)
-                block_logits(scratch, inputs, rows, features, <double*>self.parameters.data,
-                             self.classes, self.free)
-                for c in range(self.free):
-                    if not simd.all_finite(scratch + c * BLOCK_ROWS, rows):
-                        self.failed = True
+            for block in range(first, end):
+                self.score_block(&work, inputs, block)
                 if self.output == BEST:
-                    self.write_best(<Py_ssize_t*>out + block * BLOCK_ROWS, scratch, rows)
-                elif self.source.single:
-                    write_rows(self, <float*>out + block * BLOCK_ROWS * columns, scratch, block)
+                    self.write_best(<Py_ssize_t*>out, &work, block)
+                elif self.columns.single:
+                    write_rows(self, <float*>out, work.logits, block)
                 else:
-                    write_rows(self, <double*>out + block * BLOCK_ROWS * columns, scratch, block)
+                    write_rows(self, <double*>out, work.logits, block)
             simd.set_float_mode(mode)
 
-    cdef inline double* values_of(self, double* scratch, Py_ssize_t c) noexcept nogil:
-        """A block holds the class without weights last, and the caller expects it first."""
-        return scratch + (1 - c if self.free == 1 else c) * BLOCK_ROWS
+    cdef void score_block(
+        self, Work[double]* work, double* inputs, Py_ssize_t block,
+    ) noexcept nogil:
+        cdef Py_ssize_t c, j, features = self.columns.features, width = 2 * lanes(inputs)
+        cdef Py_ssize_t rows = rows_in(block, self.columns.rows)
+        for j in range(features):
+            read_column(&self.columns.source, inputs + j * width, features * width, j, block)
+        compute_logits(work, inputs, rows, features, self.parameters, self.classes, self.free)
+        for c in range(self.free):
+            if not simd.all_finite(work.logits + c * BLOCK_ROWS, rows):
+                self.failed = True
 
-    cdef void write_best(self, Py_ssize_t* out, double* scratch, Py_ssize_t rows) noexcept nogil:
-        cdef double* top = work_row(scratch, self.classes, TOP)
-        cdef double* best = work_row(scratch, self.classes, LABEL)
-        cdef double* values
-        cdef Py_ssize_t c, r, v, n = lanes(scratch)
-        for c in reversed(range(self.classes)):
-            values = self.values_of(scratch, c)
-            for v in range(vectors_for(scratch, rows)):
-                store(best + v * n, simd.if_equal(load(values + v * n), load(top + v * n),
-                                                  splat(<double>c), load(best + v * n)))
+    cdef inline double* values_of(self, double* logits, Py_ssize_t c) noexcept nogil:
+        """A block holds the class without weights last, and the caller expects it first."""
+        return logits + (1 - c if self.free == 1 else c) * BLOCK_ROWS
+
+    cdef void write_best(
+        self, Py_ssize_t* out, Work[double]* work, Py_ssize_t block,
+    ) noexcept nogil:
+        cdef Py_ssize_t c, r, rows = rows_in(block, self.columns.rows)
+        cdef Vec[double] top, best = splat(0.0)
+        for r from 0 <= r < rows by lanes(work.logits):
+            top = top_of(work.logits + r, self.classes, BLOCK_ROWS)
+            for c in reversed(range(self.classes)):
+                best = simd.if_equal(
+                    load(self.values_of(work.logits, c) + r), top, splat(<double>c), best)
+            store(work.label + r, best)
         for r in range(rows):
-            out[r] = <Py_ssize_t>best[r]
+            out[block * BLOCK_ROWS + r] = <Py_ssize_t>work.label[r]
 
 
 cdef void write_rows(
-    Prediction prediction, floating* out, double* scratch, Py_ssize_t block
+    Prediction prediction, floating* out, double* logits, Py_ssize_t block
 ) noexcept nogil:
-    cdef Py_ssize_t rows = rows_in(block, prediction.source.rows)
-    cdef Py_ssize_t c, r, v, n = lanes(scratch), classes = prediction.classes
-    cdef double* top = work_row(scratch, classes, TOP)
-    cdef double* total = work_row(scratch, classes, TOTAL)
+    cdef Py_ssize_t c, r, rows = rows_in(block, prediction.columns.rows), width = prediction.free
     cdef double* values
-    cdef Vec[double] summed
-    if prediction.output == SCORES:
-        classes = prediction.free
-    elif prediction.output == PROBABILITIES:
-        wanted, size = prediction.source.bytes_of(block + 2)  # `read` has asked for the next.
-        block_exponentials(scratch, rows, classes, wanted, size)
+    if prediction.output != SCORES:
+        width = prediction.classes
+        for r from 0 <= r < rows by lanes(logits):
+            # Memory is idle meanwhile, and `read_column` has asked for the next block already.
+            prefetch_block(&prediction.columns.source, block + 2, r, lanes(logits))
+            softmax_across_rows(
+                logits + r, width, BLOCK_ROWS, prediction.output == LOG_PROBABILITIES)
+    out += block * BLOCK_ROWS * width
+    for c in range(width):
+        values = prediction.values_of(logits, c) if width > 1 else logits
         for r in range(rows):
-            total[r] = 1 / total[r]
-        for c in range(classes):
-            values = scratch + c * BLOCK_ROWS
-            for v in range(vectors_for(scratch, rows)):
-                store(values + v * n, load(values + v * n) * load(total + v * n))
-    else:
-        for v in range(vectors_for(scratch, rows)):
-            summed = splat(0.0)
-            for c in range(classes):
-                values = scratch + c * BLOCK_ROWS + v * n
-                store(values, load(values) - load(top + v * n))
-                summed = summed + simd.exp(load(values))
-            summed = simd.log(summed)
-            for c in range(classes):
-                values = scratch + c * BLOCK_ROWS + v * n
-                store(values, load(values) - summed)
-    for c in range(classes):
-        values = prediction.values_of(scratch, c) if classes > 1 else scratch
-        for r in range(rows):
-            out[r * classes + c] = values[r]
+            out[r * width + c] = values[r]

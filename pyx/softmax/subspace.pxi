@@ -1,6 +1,16 @@
 # The preconditioner for data with too many features to factor a block for each class.
 # It avoids NumPy's products, whose threads tinyml's limit does not reach.
 
+cimport cython
+from buffers cimport size_of
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport sqrt
+from libc.string cimport memmove
+from softmax.vectors cimport (
+    add_scaled, centre_classes, dot, doubles, set_scaled, writable_matrix, zeros,
+)
+
+
 cdef void remove_span(
     double* x, const double* basis, Py_ssize_t count, Py_ssize_t n
 ) noexcept nogil:
@@ -38,7 +48,9 @@ cdef class Subspace(Preconditioner):
     cdef Py_ssize_t classes, columns, rank
     cdef bint intercept
     cdef double variance  # Along each direction outside the basis.
-    cdef object basis, inside, inverse
+    cdef object basis  # (rank × columns), orthonormal.
+    cdef object inside  # (classes × rank): a gradient's coordinates in the basis.
+    cdef object inverse  # (classes × columns): one over the diagonal.
     cdef ClassBlocks blocks
 
     def __cinit__(self, Objective objective not None, basis, trial):
@@ -72,7 +84,7 @@ cdef class Subspace(Preconditioner):
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t c, j
         cdef double total = 0, curvature
-        self.blocks.draws, self.blocks.alike, self.alike = self.draws, self.alike, False
+        self.blocks.draws, self.blocks.uniform, self.uniform = self.draws, self.uniform, False
         self.blocks.refresh(objective, keep)
         for c in range(self.classes):
             total += self.blocks.last_diagonal(c)
@@ -104,5 +116,5 @@ cdef class Subspace(Preconditioner):
                            basis + i * n, n)
         for c in range(self.classes):
             step[c * n + n - 1] *= self.intercept
-        cdef Buffer mean = Buffer(n, 8)
-        centre_classes(step, self.classes, n, <double*>mean.data)
+        mean = zeros(1, n)
+        centre_classes(step, self.classes, n, doubles(mean))

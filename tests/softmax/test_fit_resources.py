@@ -12,7 +12,7 @@ import pytest
 from plain_softmax import simulated
 
 from tinyml import SoftmaxRegression
-from tinyml.models.estimators.softmax.shares import spread
+from tinyml.models.estimators.softmax.shares import run_shares
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -79,7 +79,7 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours(set_threads, rows, threads):
 def test_every_share_is_run_once(set_threads):
     set_threads(3)
     done = []
-    spread(done.append, 64, 1e12)
+    run_shares(done.append, 64, 1e12)
     assert sorted(done) == list(range(64))
 
 

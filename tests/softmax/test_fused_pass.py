@@ -6,7 +6,7 @@ from plain_softmax import loss_and_gradient
 from public_tables import read_table
 
 from tinyml._native import softmax as native
-from tinyml.models.estimators.softmax.shares import spread
+from tinyml.models.estimators.softmax.shares import run_shares
 
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
 ROWS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 159, 160, 161, 319, 320, 321, 500]
@@ -16,7 +16,7 @@ each_dtype = pytest.mark.parametrize("dtype", TOLERANCE)
 
 
 def objective_for(X, codes, classes, penalty, weights=None):
-    design = native.Design(native.Columns(X), None, spread)
+    design = native.Design(native.Columns(X), None, run_shares)
     design.fill(np.zeros(X.shape[1]), np.ones(X.shape[1]))
     weights = None if weights is None else weights.astype(X.dtype)
     return native.Objective(design, codes.astype(np.int32), weights, classes, penalty, True)

@@ -7,7 +7,7 @@ import numpy as np
 from tinyml.runtime.arrays import Floats
 
 _Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-_Spread: TypeAlias = Callable[[Callable[[int], object], int, float], None]
+_RunShares: TypeAlias = Callable[[Callable[[int], object], int, float], None]
 
 class Outcome(IntEnum):
     CONVERGED = 0
@@ -25,14 +25,18 @@ class Columns:
     rows: int
     features: int
     single: bool
-    def __init__(self, source: _Array | list[_Array]) -> None: ...
+    def __init__(self, X: _Array | list[_Array]) -> None: ...
 
 class Design:
     rows: int
     features: int
     single: bool
     def __init__(
-        self, source: Columns, weights: Floats | None, spread: _Spread, rounded: bool = False
+        self,
+        columns: Columns,
+        weights: Floats | None,
+        run_shares: _RunShares,
+        in_float32: bool = False,
     ) -> None: ...
     def moments(self, origin: Floats) -> Floats: ...
     def fill(self, centre: Floats, scale: Floats) -> None: ...
@@ -46,7 +50,7 @@ class Objective:
     passes: int
     intercept: bool
     work: float
-    noise: float
+    rounding_error: float
     penalty: Floats
     def __init__(
         self,
@@ -61,7 +65,7 @@ class Objective:
 
 class Preconditioner:
     draws: float
-    alike: bool
+    uniform: bool
     def work(self, rows: int) -> float: ...
     def refresh(self, objective: Objective, keep: float) -> None: ...
     def solve(self, gradient: Floats, out: Floats) -> None: ...
@@ -81,7 +85,7 @@ class ClassBlocks(Preconditioner):
 class Subspace(Preconditioner):
     def __init__(self, objective: Objective, basis: Floats, trial: Floats) -> None: ...
 
-class Newton:
+class LBFGS:
     value: float
     gap: float
     steps: int
@@ -102,5 +106,5 @@ def descend(
 ) -> tuple[Outcome, int]: ...
 def predict_row(X: object, coef: object, intercept: object, output: int) -> _Array | None: ...
 def predict(
-    source: Columns, coef: Floats, intercept: Floats, output: int, spread: _Spread
+    columns: Columns, coef: Floats, intercept: Floats, output: int, run_shares: _RunShares
 ) -> _Array | None: ...

@@ -15,7 +15,7 @@ from tinyml.models.estimators.features import feature_names, require_same_names
 from tinyml.models.estimators.softmax import solvers
 from tinyml.models.estimators.softmax.inputs import Features
 from tinyml.models.estimators.softmax.problem import Problem
-from tinyml.models.estimators.softmax.shares import spread
+from tinyml.models.estimators.softmax.shares import run_shares
 from tinyml.models.estimators.targets import Labels
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats, require_finite, whole_number
 from tinyml.runtime.model_file.fields import Fields
@@ -97,8 +97,8 @@ class SoftmaxRegression(Classifier):
             standardize=bool(self.standardize),
             fit_intercept=bool(self.fit_intercept),
             class_weight=self.class_weight,
-            own_units=self.solver == "gd",
-            may_round=self.solver == "auto" and self.tol is None,
+            raw_units=self.solver == "gd",
+            may_use_float32=self.solver == "auto" and self.tol is None,
         )
         start = self._warm_start(problem)
         if self.solver == "gd":
@@ -176,7 +176,7 @@ class SoftmaxRegression(Classifier):
         features = Features(X)
         coef, intercept = self._coefficients()
         self._require_width(features.columns.features, coef.shape[1])
-        result = native.predict(features.columns, coef, intercept, output, spread)
+        result = native.predict(features.columns, coef, intercept, output, run_shares)
         if result is None:
             features.require_finite()
             require_finite(coef, "coef_")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinyml._native.softmax import Design, Objective
 from tinyml.models.estimators.softmax.inputs import Features
-from tinyml.models.estimators.softmax.shares import spread
+from tinyml.models.estimators.softmax.shares import run_shares
 from tinyml.models.estimators.targets import (
     Codes,
     as_labels,
@@ -33,8 +33,8 @@ class Problem:
     """Mean cross-entropy on (X - centre)·scale, plus a penalty for each column.
 
     Solvers get well-scaled columns even without `standardize`: the penalty makes up for the scale.
-    With `own_units`, they get X itself in that case. With `may_round`, they get z-scores in float32
-    where that is safe, which halves the time of a pass, until `stop_rounding`.
+    With `raw_units`, they get X itself in that case. With `may_use_float32`, they get z-scores in
+    float32 where that is safe, which halves the time of a pass, until `switch_to_float64`.
     """
 
     def __init__(
@@ -47,8 +47,8 @@ class Problem:
         standardize: bool,
         fit_intercept: bool,
         class_weight: Any,
-        own_units: bool,
-        may_round: bool,
+        raw_units: bool,
+        may_use_float32: bool,
     ) -> None:
         self.features, self.fit_intercept = features, fit_intercept
         self._read_targets(y, sample_weight, class_weight)
@@ -58,18 +58,18 @@ class Problem:
 
         columns = features.columns
         is_large = columns.rows * len(self.classes) * (2 * columns.features + 50) > TINY_PASS
-        is_safe = may_round and standardize and strength >= _WEAKEST_FOR_FLOAT32
-        self.rounded = is_large and is_safe and not columns.single
-        design = Design(columns, self._sample_weight, spread, self.rounded)
+        is_safe = may_use_float32 and standardize and strength >= _WEAKEST_FOR_FLOAT32
+        self.in_float32 = is_large and is_safe and not columns.single
+        design = Design(columns, self._sample_weight, run_shares, self.in_float32)
         mean, variance = self._moments(design)
-        centred = standardize or (fit_intercept and not own_units)
+        centred = standardize or (fit_intercept and not raw_units)
         self.centre = mean if centred else np.zeros(len(mean))
         size = np.sqrt(variance) if centred else np.hypot(mean, np.sqrt(variance))
         useful = size > _CONSTANT * np.abs(self.centre)
         if not standardize:
             # On wide data, an even penalty keeps the solution within the span of the rows.
             wide = design.features > max(design.rows, 100) and strength > 0
-            size = np.ones(len(mean)) if own_units or wide else np.hypot(size, strength**0.5)
+            size = np.ones(len(mean)) if raw_units or wide else np.hypot(size, strength**0.5)
         self.scale = useful / np.where(useful, size, 1.0)
         design.fill(self.centre, self.scale)
 
@@ -78,11 +78,11 @@ class Problem:
         self.strength = strength
         self.objective = self._objective(design, self._codes, self._weights, penalty)
 
-    def stop_rounding(self) -> None:
+    def switch_to_float64(self) -> None:
         """Replace `objective`. The old copy of X is freed first, if no solver still holds it."""
-        penalty, self.rounded = self.objective.penalty, False
+        penalty, self.in_float32 = self.objective.penalty, False
         del self.objective
-        design = Design(self.features.columns, self._sample_weight, spread)
+        design = Design(self.features.columns, self._sample_weight, run_shares)
         design.fill(self.centre, self.scale)
         self.objective = self._objective(design, self._codes, self._weights, penalty)
 
@@ -129,15 +129,6 @@ class Problem:
         if weights is not None:
             weights = np.ascontiguousarray(weights, FLOAT32 if design.single else FLOAT64)
         return Objective(design, codes, weights, len(self.classes), penalty, self.fit_intercept)
-
-    def thinned(self, stride: int, penalty: Floats) -> Objective | None:
-        """An objective on one row in `stride`, unless those weigh nothing."""
-        weights = None if self._weights is None else self._weights[::stride].copy()
-        if weights is not None and not weights.max() > 1e-9:
-            return None
-        design = Design(self.features.every(stride), weights, spread, self.rounded)
-        design.fill(self.centre, self.scale)
-        return self._objective(design, self._codes[::stride].copy(), weights, penalty)
 
     def some_rows(self, count: int, offset: float = 0, spare: int = 0) -> Floats:
         """Evenly spaced rows that have weight, scaled, with zeros for intercepts and `spare`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tinyml.runtime.threads import run_parts, threads_for
 
 
-def spread(task: Callable[[int], object], shares: int, multiply_adds: float) -> None:
+def run_shares(task: Callable[[int], object], shares: int, multiply_adds: float) -> None:
     """Call `task` on each share. Ctrl-C is noticed between shares, and stops every thread."""
     if shares == 1:
         task(0)

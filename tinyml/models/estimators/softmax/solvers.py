@@ -7,9 +7,9 @@ from math import log
 import numpy as np
 
 from tinyml._native import softmax as native
-from tinyml._native.softmax import Newton, Outcome, Preconditioner
+from tinyml._native.softmax import LBFGS, Outcome, Preconditioner
 from tinyml.models.estimators.exceptions import ConvergenceWarning, warn
-from tinyml.models.estimators.softmax.preconditioners import LastResort, first_choice
+from tinyml.models.estimators.softmax.preconditioners import choose_preconditioner
 from tinyml.models.estimators.softmax.problem import TINY_PASS, Problem
 from tinyml.runtime.arrays import Floats
 
@@ -17,10 +17,10 @@ _TOL = 1e-8
 # Where passes are tiny, go on to rounding error.
 _TINY_TOL = 1e-17
 # Below this objective, float32's errors would be too large a share of it.
-_LEAST_ROUNDED_VALUE = 1e-3
-# A prime, so that labels that repeat in a short cycle all reach the thinned rows.
-_THINNING = 11
-_USUAL_STEPS = 40
+_LEAST_FLOAT32_VALUE = 1e-3
+# A fit that takes longer is a hard one, and needs float64.
+_MOST_FLOAT32_STEPS = 40
+# In a score.
 _LARGE_MOVE = 0.1
 
 _NO_MINIMUM = "so the loss has no minimum and the size of the coefficients is arbitrary"
@@ -29,38 +29,28 @@ _NO_MINIMUM = "so the loss has no minimum and the size of the coefficients is ar
 def minimise(
     problem: Problem, start: Floats | None, tol: float | None, max_iter: int
 ) -> tuple[Floats, int]:
-    """The minimum by preconditioned L-BFGS, and the number of steps taken on all the rows."""
+    """The minimum by preconditioned L-BFGS, and the number of steps taken."""
     objective = problem.objective
     point, prior_loss = _prior(problem)
-    preconditioner = first_choice(problem)
-    if start is None and max_iter > 1:
-        start = _fit_thinned(problem, preconditioner, point)
-    if start is not None and (solver := Newton(objective, start)).value < prior_loss:
+    preconditioner = choose_preconditioner(problem)
+    if start is not None and (solver := LBFGS(objective, start)).value < prior_loss:
         point = start
     else:
-        solver, preconditioner.alike = Newton(objective, point), True
+        solver, preconditioner.uniform = LBFGS(objective, point), True
 
     target = _TOL if tol is None else tol
-    outcome = _run(problem, solver, preconditioner, target, min(max_iter, _USUAL_STEPS))
-    if problem.rounded and (outcome != Outcome.CONVERGED or solver.value < _LEAST_ROUNDED_VALUE):
+    limit = min(max_iter, _MOST_FLOAT32_STEPS) if problem.in_float32 else max_iter
+    outcome = _run(problem, solver, preconditioner, target, limit)
+    if problem.in_float32 and (outcome != Outcome.CONVERGED or solver.value < _LEAST_FLOAT32_VALUE):
         steps = solver.steps
         del solver, objective
-        problem.stop_rounding()
-        solver = Newton(objective := problem.objective, point, steps)
-        outcome = _run(problem, solver, preconditioner, target, min(max_iter, _USUAL_STEPS))
-    if _unfinished(solver, outcome):
-        # A hard problem. Go on until that has cost as much as a few exact steps, then take those.
-        last_resort = LastResort(problem)
-        patience = min(int(3 * last_resort.work / objective.work), max_iter // 2)
-        if outcome == Outcome.OUT_OF_STEPS:
-            outcome = _run(problem, solver, preconditioner, target, patience)
-        if _unfinished(solver, outcome) and solver.steps < max_iter:
-            preconditioner = last_resort.make()
-            outcome = _run(problem, solver, preconditioner, target, max_iter)
+        problem.switch_to_float64()
+        solver = LBFGS(objective := problem.objective, point, steps)
+        outcome = _run(problem, solver, preconditioner, target, max_iter)
 
     if outcome == Outcome.BELOW_FLOOR or _unfinished(solver, outcome):
         _warn_of(problem, outcome, solver.steps)
-    elif problem.strength == 0 and _runs_away(problem, solver, preconditioner):
+    elif problem.strength == 0 and _diverges(problem, solver, preconditioner):
         message = f"separation: with no penalty, some rows are separable, {_NO_MINIMUM}"
         warn(message, ConvergenceWarning)
     elif tol is None and objective.work < TINY_PASS and not objective.design.single:
@@ -69,7 +59,7 @@ def minimise(
 
 
 def _run(
-    problem: Problem, solver: Newton, preconditioner: Preconditioner, tol: float, max_steps: int
+    problem: Problem, solver: LBFGS, preconditioner: Preconditioner, tol: float, max_steps: int
 ) -> Outcome:
     """A wild row's curvature dies away as its score moves, so the gain that is left may be far
     above the estimate. While the next step would still move a score much, the aim is lowered."""
@@ -110,31 +100,12 @@ def _prior(problem: Problem) -> tuple[Floats, float]:
     return point, -float(shares @ logs)
 
 
-def _fit_thinned(problem: Problem, preconditioner: Preconditioner, prior: Floats) -> Floats | None:
-    """The first, damped steps need only a rough objective, so they are taken on a few rows."""
-    objective = problem.objective
-    rows = objective.design.rows // _THINNING
-    if rows < 2 * prior.size or objective.work < 2 * TINY_PASS:
-        return None
-    # Fewer rows overfit sooner, and may be separable where all the rows are not.
-    penalty = np.maximum(3 * objective.penalty, 0.02 / rows)
-    penalty[-1] = 0
-    if (thinned := problem.thinned(_THINNING, penalty)) is None:
-        return None
-    point, draws = prior.copy(), preconditioner.draws
-    preconditioner.alike, preconditioner.draws = True, min(draws, 3 * prior.size)
-    # These rows' own minimum is off by about size / rows, so there is no use in going far below.
-    Newton(thinned, point).run(preconditioner, max(1e-3, prior.size / rows / 20), 20, 0)
-    preconditioner.draws = draws
-    return point
-
-
 def _floor(problem: Problem) -> float:
     """Without a penalty, a loss so low proves that every row is classified rightly."""
     return log(2) * problem.lightest_row() / 2 if problem.strength == 0 else 0
 
 
-def _runs_away(problem: Problem, solver: Newton, preconditioner: Preconditioner) -> bool:
+def _diverges(problem: Problem, solver: LBFGS, preconditioner: Preconditioner) -> bool:
     """Whether the loss, though flat, still falls all the way to infinity in some direction."""
     objective = problem.objective
     if objective.design.largest_score(solver.step) > 0.02:  # It moves scores, and gains nothing.
@@ -146,7 +117,7 @@ def _runs_away(problem: Problem, solver: Newton, preconditioner: Preconditioner)
     return objective.design.largest_score(direction) > 1e6
 
 
-def _unfinished(solver: Newton, outcome: Outcome) -> bool:
+def _unfinished(solver: LBFGS, outcome: Outcome) -> bool:
     """Rounding may stop the solver short of a very small `tol`, and that is no failure."""
     if outcome == Outcome.STALLED:
         return not abs(solver.gap) < _TOL

@@ -1,11 +1,17 @@
 # The solvers' float64 arrays, and arithmetic on vectors of any length.
 
-cdef object zeros(Py_ssize_t rows, Py_ssize_t columns):
+cimport numpy as cnp
+cimport simd
+from buffers cimport ANY, data_of
+from simd cimport Vec, lanes, load, splat
+
+
+cdef inline object zeros(Py_ssize_t rows, Py_ssize_t columns):
     cdef cnp.npy_intp[2] shape = [rows, columns]
     return cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
 
 
-cdef object empty(Py_ssize_t count, int type_number):
+cdef inline object empty(Py_ssize_t count, int type_number):
     cdef cnp.npy_intp size = count
     return cnp.PyArray_EMPTY(1, &size, type_number, 0)
 
@@ -14,12 +20,14 @@ cdef inline double* doubles(object array) noexcept:
     return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
 
 
-cdef double* writable_matrix(object array, Py_ssize_t rows, Py_ssize_t columns) except NULL:
+cdef inline double* writable_matrix(
+    object array, Py_ssize_t rows, Py_ssize_t columns,
+) except NULL:
     return <double*>data_of(
         <cnp.ndarray?>array, cnp.NPY_DOUBLE, 2, rows, columns, ANY, ANY, True, True)
 
 
-cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i = 0, n = lanes(a)
     cdef Vec[double] even = splat(0.0), odd = even
     while i + 2 * n <= count:
@@ -33,7 +41,7 @@ cdef double dot(const double* a, const double* b, Py_ssize_t count) noexcept nog
     return total
 
 
-cdef void set_sum(
+cdef inline void set_sum(
     double* to, const double* a, double factor, const double* b, Py_ssize_t count
 ) noexcept nogil:
     """to = a + factor·b"""
@@ -54,3 +62,15 @@ cdef inline void set_scaled(
     cdef Py_ssize_t i
     for i in range(count):
         to[i] = factor * b[i]
+
+
+cdef inline void centre_classes(
+    double* step, Py_ssize_t classes, Py_ssize_t columns, double* mean,
+) noexcept nogil:
+    """Makes each column of a (classes × columns) step sum to zero. `mean` is scratch."""
+    cdef Py_ssize_t c
+    set_scaled(mean, 1.0 / classes, step, columns)
+    for c in range(1, classes):
+        add_scaled(mean, 1.0 / classes, step + c * columns, columns)
+    for c in range(classes):
+        add_scaled(step + c * columns, -1, mean, columns)
