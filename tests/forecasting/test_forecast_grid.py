@@ -8,13 +8,14 @@ import pytest
 from forecast_logs import as_changes, home, linear, plain_model, ragged
 
 import tinyml
-from tinyml.forecasting.frames import as_log, time_index
 from tinyml.readings.clock import Clock, duration, spell_duration
+from tinyml.readings.report import Report
+from tinyml.tables.frames import as_log, time_index
 
 
 def cells_of(model, log):
     fitted = model._fitted
-    ticks, values = fitted.grid.average(fitted.readings(as_log(log), "the log"))
+    ticks, values = fitted.grid.average(as_log(log).readings(fitted.grid.sensors, "", Report()))
     return pd.DataFrame(values, time_index(fitted.grid.time_of(ticks), fitted.grid.clock))
 
 
@@ -136,7 +137,7 @@ def test_missing_readings_at_the_end_are_carried_forward_and_widen_the_interval(
     assert (found["upper"] - found["lower"] > expected["upper"] - expected["lower"]).all()
 
 
-@pytest.mark.parametrize(("column", "rows"), [("indoor", 9), ("outdoor", 9), ("indoor", 700)])
+@pytest.mark.parametrize(("column", "rows"), [("outdoor", 9), ("indoor", 289), ("indoor", 700)])
 def test_stale_history_says_since_when(column, rows):
     log = home(12)
     log.loc[log.index[-rows:], column] = np.nan

@@ -29,13 +29,17 @@ def test_one_sheet_may_hold_the_history_and_then_the_plan():
     np.testing.assert_array_equal(
         planning_model().predict(sheet, sheet)["forecast"], forecast(PLAN)
     )
-    with pytest.raises(ValueError, match="too stale"):
+    with (
+        pytest.warns(UserWarning, match="'indoor' ends 3h before the log"),
+        pytest.raises(ValueError, match="the plan has no 'outdoor' for 2024-07-25 21:00"),
+    ):
         planning_model().predict(sheet, home()[len(LOG) :])
 
 
 def test_a_plan_may_be_longer_finer_coarser_or_a_dict():
     hourly = PLAN[::4]
-    steps = hourly.reindex(PLAN.index, method="ffill")
+    # A row is the step that ends at its time, and an hourly value holds from its time on.
+    steps = pd.concat([HISTORY[PLAN.columns], hourly.reindex(PLAN.index).ffill()]).shift()[-12:]
     finer = steps.reindex(pd.date_range(end=PLAN.index[-1], periods=36, freq="5min")).bfill()
     longer = pd.concat([HISTORY, steps, home()[len(LOG) :]])
     timed = {"time": list(hourly.index), **hourly.to_dict("list")}

@@ -73,7 +73,6 @@ def test_sensors_may_report_one_by_one_at_one_time():
 @pytest.mark.parametrize(
     ("time", "readings", "message"),
     [
-        ("2024-07-01 03:00", {"indoor": 20}, "before the last one, 2024-07-01 23:45"),
         ("2024-07-02 00:00+02:00", {"indoor": 20}, "has a time zone"),
         ("yesterday", {"indoor": 20}, "must be a datetime"),
         (pd.NaT, {"indoor": 20}, "must be a datetime"),

@@ -9,11 +9,13 @@ from forecast_logs import home, linear, plain_model, planning_model, ragged, sma
 import tinyml
 from tinyml.forecasting import networks
 from tinyml.forecasting.backtest import replay, rows_and_origins
+from tinyml.forecasting.logs import open_log
+from tinyml.readings.report import Report
 
 
 def replayed(model, log):
     """The backtest's forecasts, by the time at which they are issued."""
-    rows, origins = rows_and_origins(model._fitted, log, None)
+    rows, origins = rows_and_origins(model._fitted, open_log(log, "", Report()), None, Report())
     times = model._fitted.grid.time_of(rows.ticks[origins])
     return pd.DataFrame(replay(model._fitted, rows, origins).forecasts["model"], times)
 
@@ -68,9 +70,10 @@ def test_a_backtest_never_scores_what_the_model_learnt_from():
     assert later.attrs["first"] == "2024-07-07 00:00:00"
 
 
-def test_another_room_on_the_same_days_is_scored_as_it_is():
+def test_another_room_on_the_same_days_is_scored_only_on_request():
     other = home()[960:1920].set_axis(home(10).index)
-    assert not plain_model().backtest(other).attrs["refitted"]
+    assert plain_model().backtest(other).attrs["refitted"]
+    assert not plain_model().backtest(other, other_room=True).attrs["refitted"]
 
 
 def test_it_says_plainly_when_a_baseline_wins():
@@ -224,7 +227,7 @@ def test_files_of_version_1(cases_dir):
         {"lookback": 50},
         {"lookback": 2**40},
         {"step": 2**62},
-        {"landmark_ticks": np.array([2**60]), "landmark_values": np.ones(1)},
+        {"period": (2**60, 2**60)},
         {"blend": {"weights": np.ones(2) / 2, "usual": np.zeros(2), "widths": np.ones(12)}},
     ],
 )

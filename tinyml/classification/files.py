@@ -114,7 +114,9 @@ def apply_to_files(
 
 def _complete_matrix(table: pd.DataFrame, inputs: Sequence[Input], report: Report) -> Floats:
     columns = input_columns(table, (each.name for each in inputs), report)
-    matrix = np.column_stack([numbers_in(name, cells, report) for name, cells in columns.items()])
+    matrix = np.column_stack(
+        [numbers_in(name, cells, report)[0] for name, cells in columns.items()]
+    )
     for row, column in np.argwhere(np.isnan(matrix))[:1]:
         raise report.error(
             f"{quoted(inputs[column].name)} is missing in row {row + 1}, "

@@ -30,7 +30,7 @@ class NumberInput:
         return [self.name, f"{self.name} is missing"][: 1 + self.flags_missing]
 
     def encode(self, column: Column, out: Numbers, report: Report) -> None:
-        numbers = numbers_in(self.name, column, report)
+        numbers, _ = numbers_in(self.name, column, report)
         missing = np.isnan(numbers)
         out[:, 0] = np.where(missing, self.median, numbers)
         out[:, 1:] = missing[:, None]
@@ -69,7 +69,7 @@ Input = NumberInput | CategoryInput
 
 def learn_input(name: str, column: Column) -> Input:
     if not isinstance(column, Labelled):
-        known = column[~np.isnan(column)]
+        known = column[np.isfinite(column)]
         # The numbers of a few machines are names, and have no order.
         if not (names_identifier(name) and len(np.unique(known)) <= 20 and not is_measured(known)):
             median = float(np.median(known)) if len(known) else 0.0

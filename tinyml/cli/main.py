@@ -115,7 +115,8 @@ def _describe(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    _report("warning", str(message))
+    for line in str(message).splitlines():
+        _report("warning", line)
 
 
 def _report(kind: str, message: str) -> None:

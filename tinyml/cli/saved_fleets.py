@@ -6,7 +6,7 @@ A room that fails is reported and the others go on. The command fails only if al
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from tinyml.cli.table_options import table_options
 from tinyml.forecasting.backtest import BASELINES
 from tinyml.forecasting.fleet import Fleet, for_each
 from tinyml.forecasting.forecaster import Forecaster
-from tinyml.readings.names import category_key, match_column
+from tinyml.readings.names import match_column
 from tinyml.readings.report import count, listed, quoted
 from tinyml.runtime.extras import needs
 from tinyml.tables.log import read_log, read_logs_by
@@ -57,7 +57,7 @@ def predict(fleet: Fleet, arguments: Namespace) -> None:
 def evaluate(fleet: Fleet, arguments: Namespace) -> None:
     refuse_target(arguments)
     logs = _read(by := _column(fleet), arguments)
-    tables = _each_room(fleet, logs, lambda model, name: model.backtest(logs[name]))
+    tables = fleet.backtest(logs, other_room=arguments.other_room)
     _plot(tables, arguments)
     if arguments.json:
         target = next(iter(fleet.values())).target_
@@ -88,26 +88,7 @@ def _plans(by: str, arguments: Namespace, logs: Frames) -> Frames:
     options = plan_options(arguments, next(iter(logs.values())))
     if match_column(by, read_table(arguments.future, **options).columns) is None:
         return dict.fromkeys(logs, read_log(arguments.future, **options))
-    return _under(logs, read_logs_by(arguments.future, by, **options)[0])
-
-
-def _under(names: Iterable[str], items: Mapping[Any, Any]) -> dict[str, Any]:
-    """The items that `names` mean, whatever their letter case."""
-    by_key = {category_key(str(name)): item for name, item in items.items()}
-    return {name: by_key[category_key(name)] for name in names if category_key(name) in by_key}
-
-
-def _each_room(fleet: Fleet, logs: Frames, task: Callable[[Any, str], pd.DataFrame]) -> Frames:
-    models, results, errors = _under(logs, fleet), {}, {}
-    for name in logs:
-        try:
-            if name not in models:
-                raise ValueError("the fleet has no model of this name")
-            results[name] = task(models[name], name)
-        except ValueError as error:
-            errors[name] = str(error)
-    _report(errors, results)
-    return results
+    return read_logs_by(arguments.future, by, **options)[0]
 
 
 def _report(errors: Mapping[str, str], results: Mapping[str, Any]) -> None:
@@ -118,7 +99,7 @@ def _report(errors: Mapping[str, str], results: Mapping[str, Any]) -> None:
 
 
 def _print_forecasts(fleet: Fleet, logs: Frames, plans: Frames) -> None:
-    forecasts = _each_room(fleet, logs, lambda model, n: model.predict(logs[n], plans.get(n)))
+    forecasts = fleet.predict(logs, plans or None)
     table = pd.concat(forecasts, names=[fleet.by])
     print_csv(table, index=True, float_format=FLOAT_FORMAT)
 

@@ -12,7 +12,7 @@ from tinyml.cli.table_options import table_options
 from tinyml.forecasting.forecaster import Forecaster
 from tinyml.forecasting.frames import recent_target
 from tinyml.forecasting.timing import TooLittleData
-from tinyml.readings.report import report_of
+from tinyml.readings.report import collected_cautions, report_of
 from tinyml.tables.log import read_log
 from tinyml.tables.progress import progress_bar
 
@@ -32,8 +32,9 @@ def train(model: Forecaster, arguments: Namespace) -> None:
     if arguments.save:
         model.save(arguments.save)
     forecast = None if arguments.known and plan is None else model.predict(log, plan)
-    lines = notes + ([] if table is None else ["", *backtest_lines(table, model.target_), ""])
-    print_report([*report_of(log), *model.report_, *lines])
+    print_report(dict.fromkeys([*report_of(log), *model.report_, *notes]))
+    if table is not None:
+        print_report(["", *backtest_lines(table, model.target_), ""])
     _plot(model, log, forecast, table, arguments)
     if forecast is None:
         print_report(["no forecast without a plan: give 'tinyml predict' one with --future"])
@@ -44,12 +45,14 @@ def train(model: Forecaster, arguments: Namespace) -> None:
 def fit_and_test(
     model: Forecaster, log: "pd.DataFrame", advance: Callable[[float], object] = float
 ) -> "tuple[Forecaster, pd.DataFrame | None, list[str]]":
-    """A fitted copy of `model`, and its backtest or else the reason for none."""
-    model = Forecaster(**model.get_params()).fit(log, progress=advance)
+    """A fitted copy of `model`, its backtest if there can be one, and what was left out."""
+    with collected_cautions() as notes:
+        model = Forecaster(**model.get_params()).fit(log, progress=advance)
     try:
-        return model, model.backtest(log, progress=advance), []
+        with collected_cautions():  # The same log, so the same again.
+            return model, model.backtest(log, progress=advance), notes
     except TooLittleData as reason:
-        return model, None, [str(reason)]
+        return model, None, [*notes, str(reason)]
 
 
 def predict(model: Forecaster, arguments: Namespace) -> None:
@@ -63,7 +66,7 @@ def evaluate(model: Forecaster, arguments: Namespace) -> None:
     refuse_target(arguments)
     log = _read(arguments.files, arguments)
     with progress_bar("Backtest", 1) as advance:
-        table = model.backtest(log, progress=advance)
+        table = model.backtest(log, other_room=arguments.other_room, progress=advance)
     print_report(report_of(log))
     _plot(model, log, None, table, arguments)
     if arguments.json:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyml.forecasting.fitted import Fitted
-from tinyml.forecasting.frames import as_log
 from tinyml.forecasting.timing import TooLittleData
 from tinyml.forecasting.windows import Windows
 from tinyml.readings.clock import DAY, spell_duration
 from tinyml.readings.grid import Rows
+from tinyml.readings.log import Log
+from tinyml.readings.report import Report
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.extras import needs
 
@@ -31,10 +32,12 @@ class Replay(NamedTuple):
     widths: Floats
 
 
-def rows_and_origins(fitted: Fitted, log: pd.DataFrame, since: int | None) -> tuple[Rows, Indices]:
+def rows_and_origins(
+    fitted: Fitted, log: Log, since: int | None, report: Report
+) -> tuple[Rows, Indices]:
     """A log on the grid, and where forecasts can start and be scored."""
     grid, reach = fitted.grid, fitted.reach
-    rows = grid.rows(fitted.readings(as_log(log), "the log"))
+    rows = fitted.rows(log, report)
     origins = rows.origins(reach.least_history, reach.leads)
     if since is not None:
         origins = origins[grid.time_of(rows.ticks[origins]) >= since]

@@ -10,18 +10,17 @@ from numpy.typing import NDArray
 
 from tinyml.forecasting.blend import record_lags
 from tinyml.forecasting.ensemble import Ensemble, Training
-from tinyml.forecasting.plans import planned_values
-from tinyml.forecasting.survey import Log
+from tinyml.forecasting.plans import Plan, planned_values
 from tinyml.forecasting.timing import MOST_LEADS, MOST_LOOKBACK
-from tinyml.forecasting.windows import Reach, Units, Windows, evenly
+from tinyml.forecasting.windows import Reach, Units, Windows
 from tinyml.readings.clock import LONGEST_DURATION, Clock, spell_duration
-from tinyml.readings.grid import Cells, Grid, Readings, Rows
-from tinyml.readings.report import listed, quoted
-from tinyml.readings.sensors import Sensor, find_cells, per_channel
+from tinyml.readings.faults import Hindsight
+from tinyml.readings.grid import Cells, Grid, Rows
+from tinyml.readings.log import Log
+from tinyml.readings.report import Report, quoted
+from tinyml.readings.sensors import Sensor, per_channel
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
-
-_LANDMARKS = 64
 
 
 class Forecast(NamedTuple):
@@ -43,8 +42,7 @@ class Fitted:
     reach: Reach
     units: Units
     ensemble: Ensemble
-    # The target at a few ticks from the first to the last that it learnt from, to know them again.
-    landmarks: Cells
+    period: tuple[int, int]  # The ticks of the first and the last cell that it learnt from.
 
     @classmethod
     def fit(
@@ -57,19 +55,12 @@ class Fitted:
     ) -> Self:
         units, origins = Units.of(rows), rows.origins(reach.least_history, reach.leads)
         ensemble = Ensemble.fit(Windows(grid, rows, reach, units), origins, training, advance)
-        ends = rows.starts[origins[0]], origins[-1] + reach.leads
-        marked = np.unique([*ends, *evenly(origins, _LANDMARKS)])
-        return cls(grid, reach, units, ensemble, Cells(rows.ticks[marked], rows.values[marked, 0]))
+        return cls(grid, reach, units, ensemble, (int(rows.ticks[0]), int(rows.ticks[-1])))
 
     def unseen(self, rows: Rows, origins: Indices) -> Indices:
-        """Those of `origins` whose outcome it did not learn from."""
-        marks, values = self.landmarks
-        _, here, there = np.intersect1d(rows.ticks, marks, return_indices=True)
-        differs = np.abs(rows.values[here, 0] - values[there]) > 0.01 * self.units.size[0]
-        if len(here) >= 4 and differs.mean() > 0.5:
-            return origins  # Another room on the same days.
-        ticks = rows.ticks[origins]
-        return np.extract((ticks >= marks[-1]) | (ticks + self.reach.leads < marks[0]), origins)
+        """Those of `origins` whose outcome lies wholly outside the training period."""
+        (first, last), ticks = self.period, rows.ticks[origins]
+        return np.extract((ticks >= last) | (ticks + self.reach.leads < first), origins)
 
     @property
     def memory(self) -> int:
@@ -77,23 +68,12 @@ class Fitted:
         lookback = self.reach.lookback
         return lookback + max(lookback, self.reach.leads) + int(self.grid.patience.max()) + 1
 
-    def readings(self, log: Log, what: str) -> Readings:
-        sensors = self.grid.sensors
-        self.grid.clock.require_alike(log.clock.zone is not None, what)
-        columns = find_cells(sensors, log.columns)
-        if absent := [s.name for s, cells in zip(sensors, columns, strict=True) if cells is None]:
-            raise ValueError(
-                f"{what} lacks {listed(absent)}, which the forecaster needs; "
-                f"it has {listed(log.columns, 20)}"
-            )
-        values = np.hstack([s.encode(cells) for s, cells in zip(sensors, columns, strict=True)])
-        held = per_channel(sensors, "held")
-        if log.held is not None:
-            said = find_cells(sensors, dict.fromkeys(log.held, True))
-            held = np.repeat([bool(each) for each in said], [s.width for s in sensors])
-        return Readings(log.times, values, held)
+    def rows(self, log: Log, report: Report) -> Rows:
+        """A whole log on the grid, judged with hindsight."""
+        readings = log.readings(self.grid.sensors, "the log", report)
+        return self.grid.rows(self.grid.believed(readings, Hindsight.FULL, report))
 
-    def forecast(self, cells: Cells, origin: int, future: Any) -> Forecast:
+    def forecast(self, cells: Cells, origin: int, plan: Plan | None, report: Report) -> Forecast:
         """What follows the cell whose tick is `origin`."""
         grid, leads = self.grid, self.reach.leads
         recent = cells.within(origin - self.memory + 1, origin)
@@ -101,7 +81,7 @@ class Fitted:
         self._require_history(rows, cells, origin)
         now, ticks = len(rows.ticks) - 1, origin + np.arange(1, leads + 1, dtype=np.int64)
         ahead = np.repeat(rows.values[-1:], leads, axis=0)
-        ahead[:, grid.planned] = planned_values(grid, future, ticks)
+        ahead[:, grid.planned] = planned_values(grid, plan, ticks, rows.values[-1], report)
         windows = Windows(grid, rows.followed_by(ahead), self.reach, self.units)
         record = np.intersect1d(
             now - record_lags(self.reach),
@@ -153,11 +133,10 @@ class Fitted:
             "step": grid.step,
             "phase": grid.phase,
             "spacing": grid.spacing,
-            "sensors": [asdict(sensor) for sensor in grid.sensors],
+            "sensors": [sensor.to_fields() for sensor in grid.sensors],
             **asdict(self.reach),
             "units": np.array([self.units.centre, self.units.size]),
-            "landmark_ticks": self.landmarks.ticks,
-            "landmark_values": self.landmarks.values,
+            "period": self.period,
             **self.ensemble.to_fields(),
         }
 
@@ -168,16 +147,17 @@ class Fitted:
         step, phase, spacing = (fields.take(name, int) for name in ("step", "phase", "spacing"))
         reach = Reach(fields.take("lookback", int), fields.take("leads", int))
         units = Units(*fields.floats("units", 2, sum(sensor.width for sensor in sensors)))
-        ticks = fields.array("landmark_ticks", None)
-        landmarks = Cells(ticks, fields.floats("landmark_values", len(ticks)))
+        first, last = fields.take("period", tuple)
         ensemble = Ensemble.from_fields(fields, reach.leads)
-        fitted = cls(Grid(clock, step, phase, spacing, sensors), reach, units, ensemble, landmarks)
+        fitted = cls(
+            Grid(clock, step, phase, spacing, sensors), reach, units, ensemble, (first, last)
+        )
         fitted._require_consistent()
         return fitted
 
     def _require_consistent(self) -> None:
         """A file's parts must fit together, which one trial forecast shows."""
-        grid, reach, ticks = self.grid, self.reach, self.landmarks.ticks
+        grid, reach = self.grid, self.reach
         if not (
             0 < grid.spacing <= grid.step
             and 0 <= grid.phase < grid.step
@@ -185,12 +165,12 @@ class Fitted:
             and 0 < reach.lookback <= MOST_LOOKBACK
             and 0 < reach.leads <= MOST_LEADS
             and all(0 <= s.patience * grid.step <= 2 * LONGEST_DURATION for s in grid.sensors)
-            and ticks.dtype == np.int64
+            and all(type(end) is int for end in self.period)
             and (self.units.size > 0).all()
         ):
             raise ValueError("its grid is impossible")
-        for end in ticks.min(), ticks.max():
+        for end in self.period:
             grid.spell(end)  # Raises if it is no date.
         level = np.tile(self.units.centre, (1 + reach.leads, 1))
-        rows = grid.bridge(Cells(ticks[0] + np.arange(len(level), dtype=np.int64), level))
+        rows = grid.bridge(Cells(self.period[0] + np.arange(len(level), dtype=np.int64), level))
         self._changes(Windows(grid, rows, reach, self.units), np.array([0]))

@@ -1,20 +1,21 @@
 """One model for each room, trained through joblib, so on this machine's cores or on a cluster."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from tinyml.models.estimators.exceptions import warn
-from tinyml.readings.report import count, listed, quoted
+from tinyml.readings.names import category_key
+from tinyml.readings.report import Report, collected_cautions, count, listed, quoted
 from tinyml.runtime.extras import MissingExtraError, needs
 from tinyml.runtime.model_file.fields import Fields, Savable
+from tinyml.runtime.warning import warn
 
 Result = TypeVar("Result")
 
 
 class FleetWarning(UserWarning):
-    """Some rooms could not be fitted."""
+    """Some rooms failed, and the others went on."""
 
 
 class Fleet(dict[Any, Any], Savable):
@@ -35,6 +36,45 @@ class Fleet(dict[Any, Any], Savable):
         raise KeyError(
             f"{name} was not fitted: {self.errors[name]}" if name in self.errors else name
         )
+
+    def predict(self, histories: Mapping[Any, Any], future: Any = None) -> dict[Any, Any]:
+        """Each room's forecast, by name. `future` is one plan for all, or a dict of plans by name.
+
+        Names are matched in any letter case. A room that fails is named in a warning and left out.
+        """
+        plans = matching(histories, future) if isinstance(future, Mapping) else {}
+
+        def forecast(model: Any, name: Any) -> Any:
+            plan = plans.get(name) if plans else future
+            return model.predict(histories[name], *([] if plan is None else [plan]))
+
+        return self._each_room(histories, forecast)
+
+    def backtest(self, logs: Mapping[Any, Any], **options: Any) -> dict[Any, Any]:
+        """Each room's backtest, by name. Rooms are matched and left out as in `predict`."""
+        return self._each_room(logs, lambda model, name: model.backtest(logs[name], **options))
+
+    def _each_room(
+        self, data: Mapping[Any, Any], task: Callable[[Any, Any], Any]
+    ) -> dict[Any, Any]:
+        _require_mapping(data)
+        models, results, errors, report = matching(data, self), {}, [], Report()
+        for name in data:
+            with collected_cautions() as cautions:
+                try:
+                    if name not in models:
+                        raise ValueError("the fleet has no model of this name")
+                    results[name] = task(models[name], name)
+                except ValueError as error:
+                    errors.append(f"{quoted(name)}: {error}")
+            for caution in cautions:
+                report.about(quoted(name)).caution(caution)
+        report.warn()
+        if errors and not results:
+            raise ValueError(f"no room succeeded; {errors[0]}")
+        if errors:
+            warn("\n".join(f"left out {error}" for error in errors), FleetWarning)
+        return results
 
     def _to_fields(self) -> dict[str, Any]:
         return {"models": dict(self), "errors": self.errors, "by": self.by}
@@ -60,16 +100,27 @@ def fit_many(model: Any, data: Mapping[Any, Any], *, n_jobs: int | None = None) 
     """
     if not hasattr(model, "fit") or isinstance(model, type):
         raise TypeError(f"model must be a forecaster or an estimator, not {model!r}")
-    if not isinstance(data, Mapping):
-        raise TypeError(
-            f"data must be a dict with an item for each name, not {type(data).__name__}"
-        )
+    _require_mapping(data)
     models, errors = for_each(partial(_fit_copy, model), data, n_jobs)
     if errors:
         reasons = [f"{quoted(name)}: {error}" for name, error in errors.items()][:10]
         summary = f"{len(errors):,} of {len(data):,} could not be fitted; see the result's errors"
         warn("\n".join([summary, *reasons]), FleetWarning)
     return Fleet(models, errors)
+
+
+def matching(names: Iterable[Any], items: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The items that `names` mean, under those names. Failing an exact match, case is ignored."""
+    by_key = {category_key(str(name)): item for name, item in items.items()}
+    found = {n: items[n] if n in items else by_key.get(category_key(str(n))) for n in names}
+    return {name: item for name, item in found.items() if item is not None}
+
+
+def _require_mapping(data: Any) -> None:
+    if not isinstance(data, Mapping):
+        raise TypeError(
+            f"data must be a dict with an item for each name, not {type(data).__name__}"
+        )
 
 
 def _fit_copy(model: Any, data: Any) -> Any:

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
 from tinyml.forecasting.ensemble import Training
-from tinyml.forecasting.fitted import Fitted, HistoryError
+from tinyml.forecasting.fitted import Fitted
+from tinyml.forecasting.history import recent_cells
+from tinyml.forecasting.logs import loaded, open_log
+from tinyml.forecasting.plans import Plan
 from tinyml.forecasting.stream import ForecastStream
 from tinyml.forecasting.survey import Wishes, survey
 from tinyml.forecasting.timing import TooLittleData
 from tinyml.models.estimators.base import Estimator
-from tinyml.models.estimators.exceptions import warn
 from tinyml.readings.clock import duration, spell_duration
-from tinyml.readings.report import ReadingWarning, Report
+from tinyml.readings.log import Log
+from tinyml.readings.report import Report
 from tinyml.runtime.arrays import float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields
 
@@ -39,8 +41,8 @@ def _unwatched(share: float) -> None:
 class Forecaster(Estimator):
     """Forecasts the column `target` of a log, at every step up to `horizon`, with an 80% interval.
 
-    A log is a DataFrame with a DatetimeIndex, as from `read_log`, or a path. Durations are text
-    such as "3h", or timedeltas.
+    A log is a DataFrame with a DatetimeIndex, as from `read_log`, a path, or a dict of columns
+    with "time". Durations are text such as "3h", or timedeltas.
 
     inputs: other columns whose past is used. By default up to 12 that vary and have few gaps.
     known: columns whose future is planned too. Each forecast then needs that plan.
@@ -76,43 +78,43 @@ class Forecaster(Estimator):
 
     def fit(self, log: Any, *, progress: Advance = _unwatched) -> Self:
         """Learn from the whole log. `progress` is called with each share of the work done."""
-        from tinyml.forecasting.frames import as_frame, as_log
-
         wishes, training, report = self._wishes(), self._training(), Report()
-        grid, rows, reach = survey(as_log(as_frame(log, "the log")), wishes, report)
+        grid, rows, reach = survey(open_log(log, "the log", report), wishes, report)
         self._adopt(Fitted.fit(grid, rows, reach, training, progress))
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.weights_.items())
         self.report_ = [*report.lines, f"weights from rolling validation: {shares}"]
-        if report.cautions:
-            warn("\n".join(report.cautions), ReadingWarning)
+        report.warn()
         return self
 
-    def predict(self, history: Any, future: Any = None) -> pd.DataFrame:
+    def predict(self, history: Any, future: Any = None) -> Any:
         """The `forecast`, `lower` and `upper` at each step after the end of `history`.
 
         `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
         step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
+
+        The result is a DataFrame. If `history` is a dict, it is a dict of arrays, with "time".
         """
-        from tinyml.forecasting import frames
-
         self._require_fitted()
-        fitted, grid = self._fitted, self._fitted.grid
-        frame, plan = frames.history_and_plan(history, future, self.target_)
+        fitted, grid, report = self._fitted, self._fitted.grid, Report()
+        log, plan = loaded(history, "the history", grid.clock), Plan.of(future, grid, report)
+        try:
+            cells, origin = recent_cells(grid, log, fitted.memory, plan, report)
+            forecast = fitted.forecast(cells, origin, plan, report)
+        finally:  # What was left out may be the reason for a refusal.
+            report.warn()
+        if isinstance(history, Mapping):
+            return forecast._asdict()
+        from tinyml.forecasting.frames import forecast_frame
 
-        def from_row(first: int) -> pd.DataFrame:
-            readings = fitted.readings(frames.as_log(frame, first), "the history")
-            cells, origin = grid.average(readings), grid.last_whole_tick(readings)
-            return frames.forecast_frame(fitted.forecast(cells, origin, plan), grid.clock)
-
-        # Only the end matters, with one earlier row for the states that were held then.
-        if (first := frames.rows_before_last(frame, (fitted.memory + 2) * grid.step) - 1) > 0:
-            # If it is stale, the whole history is needed to say since when.
-            with suppress(HistoryError):
-                return from_row(first)
-        return from_row(0)
+        return forecast_frame(forecast, grid.clock)
 
     def backtest(
-        self, log: Any, *, start: Any = None, progress: Advance = _unwatched
+        self,
+        log: Any,
+        *,
+        start: Any = None,
+        other_room: bool = False,
+        progress: Advance = _unwatched,
     ) -> pd.DataFrame:
         """The mean absolute error at each lead, in the target's unit, on rows it never learnt from.
 
@@ -122,20 +124,24 @@ class Forecaster(Estimator):
         Forecasts start from every possible row outside the training period, from `start` on if it
         is given. If there is none, a copy learns from the log up to `start`, or from its first
         four fifths, and is scored on the rest; `attrs["refitted"]` is then true.
+        `other_room` says that it never saw this log, so that the training period is scored too.
         """
         from tinyml.forecasting.backtest import rows_and_origins, score
-        from tinyml.forecasting.frames import as_frame, times_of
 
         self._require_fitted()
-        fitted, frame = self._fitted, as_frame(log, "the log")
+        fitted, report = self._fitted, Report()
+        log = open_log(log, "the log", report, fitted.grid.clock)
         since = None if start is None else fitted.grid.clock.instant(start, "start")
-        rows, origins = rows_and_origins(fitted, frame, since)
-        unseen = fitted.unseen(rows, origins)
+        rows, origins = rows_and_origins(fitted, log, since, report)
+        unseen = origins if other_room else fitted.unseen(rows, origins)
         if refitted := not len(unseen):
             first = origins[int(len(origins) * (1 - _HELD_OUT)) if start is None else 0]
             since = int(fitted.grid.time_of(rows.ticks[first]))
-            fitted = self._fit_twin(frame.iloc[: np.sum(times_of(frame) <= since)], progress)
-            rows, unseen = rows_and_origins(fitted, frame, since)
+            fitted = self._fit_twin(
+                log.rows(slice(log.times.searchsorted(since, "right"))), progress
+            )
+            rows, unseen = rows_and_origins(fitted, log, since, Report())
+        report.warn()
         table = score(fitted, rows, unseen)
         table.attrs["refitted"] = refitted
         return table
@@ -145,13 +151,11 @@ class Forecaster(Estimator):
         self._require_fitted()
         return ForecastStream(self._fitted)
 
-    def _fit_twin(self, log: pd.DataFrame, progress: Advance) -> Fitted:
-        """With this one's inputs and step."""
-        from tinyml.forecasting.frames import as_log
-
-        wishes = self._wishes()._replace(inputs=self.inputs_, step=self._fitted.grid.step)
+    def _fit_twin(self, log: Log, progress: Advance) -> Fitted:
+        """With this one's step. It chooses its own inputs, or it would know the rows to come."""
+        wishes = self._wishes()._replace(step=self._fitted.grid.step)
         try:
-            return Fitted.fit(*survey(as_log(log), wishes, Report()), self._training(), progress)
+            return Fitted.fit(*survey(log, wishes, Report()), self._training(), progress)
         except ValueError as error:
             raise TooLittleData(
                 "no backtest: the forecaster learnt from all of this log, and a copy cannot learn "
@@ -206,11 +210,16 @@ class Forecaster(Estimator):
             "target": self.target_,
             "inputs": [sensor.name for sensor in grid.sensors[1:] if not sensor.planned] or "none",
             "known": [sensor.name for sensor in grid.sensors if sensor.planned] or "none",
+            "ranges": [
+                f"{each.name} {each.limits.spell_range()} {each.unit}".rstrip()
+                for each in grid.sensors
+                if not each.categories
+            ],
             "horizon": spell_duration(reach.leads * grid.step),
             "step": spell_duration(grid.step),
             "lookback": spell_duration(reach.lookback * grid.step),
             "zone": grid.clock.zone or "none",
-            "trained on": " to ".join(map(grid.spell, self._fitted.landmarks.ticks[[0, -1]])),
+            "trained on": " to ".join(map(grid.spell, self._fitted.period)),
             "weights": [f"{name} {share:.0%}" for name, share in self.weights_.items()],
         }
 

@@ -1,85 +1,130 @@
 """The planned inputs over one horizon, checked and put on the grid."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tinyml.forecasting.logs import open_log
 from tinyml.readings.clock import Integers, spell_duration
 from tinyml.readings.grid import Grid, Readings
-from tinyml.readings.report import listed, quoted
-from tinyml.readings.sensors import find_cells
+from tinyml.readings.learning import margin
+from tinyml.readings.log import Log
+from tinyml.readings.report import Report, listed, quoted
+from tinyml.readings.sensors import Sensor, unit_given
 from tinyml.runtime.arrays import Floats
 
 
-def planned_values(grid: Grid, future: Any, ticks: Integers) -> Floats:
-    """(leads, planned channels) for the cells at `ticks`.
+class Plan(NamedTuple):
+    """A caller's `future`: a log, or a dict with one value for all leads or one for each."""
 
-    `future` is a log, or a dict of columns. A dict's times are under "time"; with none, a column
-    has a value for each lead, or is one value for all.
-    """
-    sensors = [sensor for sensor in grid.sensors if sensor.planned]
-    if not sensors:
-        if future is not None:
-            raise ValueError("this forecaster takes no plan; fit it with known inputs (--known)")
-        return np.empty((len(ticks), 0))
-    needed = (
-        f"every {spell_duration(grid.step)} from {grid.spell(ticks[0])} to {grid.spell(ticks[-1])}"
-    )
-    if future is None:
-        names = listed(sensor.name for sensor in sensors)
-        raise ValueError(f"a plan is needed (future, or --future) with {names} {needed}")
-    times, columns, held = _columns(grid, future)
-    parts = []
-    for sensor, cells in zip(sensors, find_cells(sensors, columns), strict=True):
-        name, size = quoted(sensor.name), len(ticks if times is None else times)
-        if cells is None:
-            raise ValueError(f"the plan has no column {name}, which is needed {needed}")
-        values = sensor.encode([cells] * size if np.ndim(cells) == 0 else cells)
-        if len(values) != size:
-            for_what = needed if times is None else "for each of the plan's times"
+    log: Log  # With no times if it is such a dict.
+
+    @classmethod
+    def of(cls, future: Any, grid: Grid, report: Report) -> Self | None:
+        if future is None:
+            return None
+        if isinstance(future, Mapping) and "time" not in future:
+            columns = {str(name): cells for name, cells in future.items()}
+            return cls(Log(grid.clock, np.empty(0, np.int64), columns))
+        return cls(open_log(future, "the plan", report, grid.clock))
+
+    @property
+    def end(self) -> int | None:
+        return int(self.log.times[-1]) if len(self.log.times) else None
+
+    def values(
+        self, grid: Grid, sensor: Sensor, ticks: Integers, now: Floats, report: Report
+    ) -> Floats:
+        """(leads, width) for the cells at `ticks`. `now` is the sensor's cell before those."""
+        log, title, needed = self.log, quoted(sensor.name), _needed(grid, ticks)
+        name = log.names_of([sensor, *(s for s in grid.sensors if s is not sensor)])[0]
+        if name is None:
+            raise ValueError(f"the plan has no column {title}, which is needed {needed}")
+        cells = log.columns[name]
+        if self.end is None and np.ndim(cells) == 0:
+            cells = [cells] * len(ticks)
+        values = sensor.encode(cells, unit_given(sensor, name, log.units), report)
+        if self.end is not None:
+            values = _on_grid(grid, Readings(log.times, values, self._held(sensor)), ticks, now)
+        elif len(values) != len(ticks):
             raise ValueError(
-                f"the plan has {len(values)} values of {name}; {size} are needed, {for_what}"
+                f"the plan has {len(values)} values of {title}; {len(ticks)} are needed, {needed}"
             )
-        if times is not None:
-            values = _on_grid(grid, times, values, ticks, held)
         if (missing := np.isnan(values[:, 0])).any():
             raise ValueError(
-                f"the plan has no {name} for {grid.spell(ticks[missing.argmax()])}; "
+                f"the plan has no {title} for {grid.spell(ticks[missing.argmax()])}; "
                 f"it is needed {needed}"
             )
-        parts.append(values)
-    return np.hstack(parts)
+        require_near_log(sensor, values)
+        return values
+
+    def _held(self, sensor: Sensor) -> Any:
+        return np.full(sensor.width, bool(self.log.held))
 
 
-def _columns(grid: Grid, future: Any) -> tuple[Integers | None, Mapping[str, Any], bool]:
-    """A plan's times, its columns, and whether it is a log of changes."""
-    if isinstance(future, Mapping):
-        columns = {str(name): cells for name, cells in future.items()}
-        if "time" not in columns:
-            return None, columns, False
-        instants = [grid.clock.instant(time, "the plan's time") for time in columns["time"]]
-        if not instants or (np.diff(instants) <= 0).any():
-            raise ValueError("the plan needs times, each later than the one before")
-        return np.array(instants), columns, False
-    from tinyml.forecasting.frames import as_frame, as_log
+def planned_values(
+    grid: Grid, plan: Plan | None, ticks: Integers, now: Floats, report: Report
+) -> Floats:
+    """(leads, planned channels) for the cells at `ticks`. `now` is the row of cells before them."""
+    sensors = [sensor for sensor in grid.sensors if sensor.planned]
+    if not sensors:
+        if plan is not None:
+            raise ValueError("this forecaster takes no plan; fit it with known inputs (--known)")
+        return np.empty((len(ticks), 0))
+    if plan is None:
+        names = listed(sensor.name for sensor in sensors)
+        raise ValueError(
+            f"a plan is needed (future, or --future) with {names} {_needed(grid, ticks)}"
+        )
+    latest = np.split(
+        now[grid.planned], np.cumsum([sensor.width for sensor in sensors[:-1]], dtype=int)
+    )
+    return np.hstack(
+        [plan.values(grid, s, ticks, last, report) for s, last in zip(sensors, latest, strict=True)]
+    )
 
-    log = as_log(as_frame(future, "the plan"))
-    grid.clock.require_alike(log.clock.zone is not None, "the plan")
-    return log.times, log.columns, bool(log.held)
+
+def require_near_log(sensor: Sensor, values: Floats) -> None:
+    """Nothing that was learnt holds so far out, and the usual cause is another unit."""
+    least, most = sensor.limits.least, sensor.limits.most
+    if least == most:  # Its effect was not learnt, and the fit has said so.
+        return
+    room = margin(least, most)
+    if (far := (values < least - room) | (values > most + room)).any():
+        unit = f" {sensor.unit}" if sensor.unit else ""
+        raise ValueError(
+            f"the plan's {quoted(sensor.name)} of {values[far][0]:g} is far outside the log's "
+            f"{sensor.limits.spell_range()}{unit}; is it in another unit?"
+        )
 
 
-def _on_grid(grid: Grid, times: Integers, values: Floats, ticks: Integers, held: bool) -> Floats:
-    """Cells as the log's would be. A plan in longer steps holds each value for its own step."""
-    if held:  # Its last state lasts to the end.
+def _needed(grid: Grid, ticks: Integers) -> str:
+    return (
+        f"every {spell_duration(grid.step)} from {grid.spell(ticks[0])} to {grid.spell(ticks[-1])}"
+    )
+
+
+def _on_grid(grid: Grid, plan: Readings, ticks: Integers, now: Floats) -> Floats:
+    """Cells as the log's would be. In a coarser plan, a value holds from its own time on."""
+    times, values, held = plan
+    if held.any():  # Its last state lasts to the end.
         end = max(grid.time_of(ticks[-1]), times[-1] + 1)
         times, values = np.append(times, end), np.vstack([values, values[-1:]])
-    given = times[~np.isnan(values[:, 0])]
-    pace = int(np.diff(given).min()) // grid.step if len(given) > 1 else 0
-    cells = grid.average(Readings(times, values, np.full(values.shape[1], held)))
-    read = np.flatnonzero(~np.isnan(cells.values[:, 0]))
-    if not len(read):
+    is_given = ~np.isnan(values[:, 0])
+    if not is_given.any():
         return np.full((len(ticks), values.shape[1]), np.nan)
-    last = read[np.searchsorted(cells.ticks[read], ticks, "right") - 1]
-    age = ticks - cells.ticks[last]
-    return np.where(((age >= 0) & (age < max(pace, 1)))[:, None], cells.values[last], np.nan)
+    pace = int(np.diff(times[is_given]).min()) if is_given.sum() > 1 else 0
+    if held.any() or pace < 2 * grid.step:
+        cells = grid.average(Readings(times, values, held))
+        place = np.minimum(cells.ticks.searchsorted(ticks), len(cells.ticks) - 1)
+        return np.where((cells.ticks[place] == ticks)[:, None], cells.values[place], np.nan)
+    # Each cell takes the value that holds at its middle.
+    times, values = times[is_given], values[is_given]
+    middles = grid.time_of(ticks) - grid.step // 2
+    row = times.searchsorted(middles, "right") - 1
+    covered = (row >= 0) & (middles - times[row] < pace)
+    result = np.where(covered[:, None], values[row], np.nan)
+    if row[0] < 0 and times[0] <= grid.time_of(ticks[0]):  # The plan begins as this cell ends.
+        result[0] = now
+    return result

@@ -52,7 +52,7 @@ def with_useful_inputs(
         else:
             kept, usable = [*kept, place], usable & fresh[:, place]
     for reason, names in left_out.items():
-        report.note(f"left out {listed(names)}: {reason}")
+        report.caution(f"left out {listed(names)}: {reason}")
     sensors = tuple(grid.sensors[place] for place in sorted(kept))
     return replace(grid, sensors=sensors), rows.channels(np.isin(owner, kept))
 

@@ -1,34 +1,28 @@
 """What a log decides: its step, its inputs and its look-back, and whether it is enough."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tinyml.forecasting.selection import with_useful_inputs
 from tinyml.forecasting.timing import TooLittleData, choose_reach, choose_timing
-from tinyml.forecasting.windows import Reach, Units
-from tinyml.readings.cells import Column, as_column
-from tinyml.readings.clock import DAY, HOUR, Clock, Integers, spell_duration
+from tinyml.forecasting.windows import Reach
+from tinyml.readings.cells import Column, as_column, holds_numbers, numbers_in
+from tinyml.readings.clock import DAY, HOUR, spell_duration
+from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Grid, Readings, Rows
 from tinyml.readings.labels import Labelled
+from tinyml.readings.log import Log
 from tinyml.readings.names import find_column
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.sensors import Sensor, per_channel
 from tinyml.readings.usable import reason_to_leave_out
+from tinyml.runtime.arrays import Floats
 
 MOST_CHANNELS = 200
 _MOST_CATEGORIES = 8
-_SPIKE = 3  # Times a channel's usual range, beyond both its neighbours.
-
-
-class Log(NamedTuple):
-    clock: Clock
-    times: Integers
-    columns: Mapping[str, Any]
-    held: Sequence[str] | None  # None if the log does not say.
 
 
 class Wishes(NamedTuple):
@@ -44,8 +38,7 @@ class Wishes(NamedTuple):
 
 
 def survey(log: Log, wishes: Wishes, report: Report) -> tuple[Grid, Rows, Reach]:
-    sensors, named = _sensors(log, wishes, report)
-    channels = [sensor.encode(log.columns[sensor.name]) for sensor in sensors]
+    sensors, channels, named = _sensors(log, wishes, report)
     read = [log.times[~np.isnan(each[:, 0])] for each in channels]
     step, phase, spacing = choose_timing(
         log.clock, read[0], sensors[0].held, wishes.horizon, wishes.step
@@ -60,28 +53,37 @@ def survey(log: Log, wishes: Wishes, report: Report) -> tuple[Grid, Rows, Reach]
     grid = Grid(log.clock, step, phase, spacing, tuple(sensors))
     readings = Readings(log.times, np.hstack(channels), per_channel(sensors, "held"))
     del channels
-    rows = grid.rows(readings)
+    rows = grid.rows(grid.believed(readings, Hindsight.FULL, faults := Report()))
     if len(sensors) > named:
         grid, rows = with_useful_inputs(grid, rows, named, leads, report)
+    names = tuple(f"{quoted(sensor.name)}: " for sensor in grid.sensors)
+    for caution in faults.cautions:
+        if caution.startswith(names):
+            report.caution(caution)
     if rows.values.shape[1] > MOST_CHANNELS:
         raise ValueError(f"a forecaster takes at most {MOST_CHANNELS} inputs; choose fewer")
     reach = choose_reach(grid, rows, leads, wishes.lookback)
     _describe(grid, rows, reach, report)
-    return grid, _without_spikes(grid, rows, report), reach
+    return grid, rows, reach
 
 
-def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], int]:
-    """The target, the inputs that the user named and the candidates; and how many are named."""
-    target = find_column(wishes.target, log.columns)
-    known = [find_column(name, log.columns) for name in wishes.known]
-    inputs = [find_column(name, log.columns) for name in wishes.inputs or ()]
+def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], list[Floats], int]:
+    """The target, the named inputs and the candidates; their channels; and how many are named."""
+
+    def find(name: str) -> str:
+        return find_column(log.aliases.get(name, name), log.columns)
+
+    target = find(wishes.target)
+    known, inputs = list(map(find, wishes.known)), list(map(find, wishes.inputs or ()))
     if target in known:
         raise ValueError(f"{quoted(target)} is the target, so it cannot be known in advance")
     named = list(dict.fromkeys([target, *known, *inputs]))
     others = [name for name in log.columns if name not in named] if wishes.inputs is None else []
-    sensors, left_out = [], defaultdict(list)
+    sensors, channels, left_out = [], [], defaultdict(list)
     for name in named + others:
-        column = as_column(log.columns[name])
+        column, unit = as_column(log.columns[name]), log.units.get(name, "")
+        if isinstance(column, Labelled) and holds_numbers(column):
+            column, unit = numbers_in(name, column, report)
         reason = reason_to_leave_out(name, column)
         if name == target:
             _check_target(name, column, reason, len(log.times))
@@ -92,11 +94,17 @@ def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], in
             raise ValueError(f"{quoted(name)} has no readings, so it cannot be an input")
         elif reason == "one value":
             report.caution(f"{quoted(name)} never changes, so its effect cannot be learnt")
-        categories = _categories(column, name in known)
-        sensors.append(Sensor(name, categories, name in known, name in (log.held or ())))
+        roles = {"planned": name in known, "held": name in (log.held or ())}
+        if isinstance(column, np.ndarray):
+            sensor, numbers = Sensor.learn(name, column, unit, log.times, report, **roles)
+            channels.append(numbers[:, None])
+        else:
+            sensor = Sensor(name, _categories(column, name in known), *roles.values())
+            channels.append(sensor.encode(column, "", report))
+        sensors.append(sensor)
     for reason, names in left_out.items():
-        report.note(f"left out {listed(names)}: {reason}")
-    return sensors, len(named)
+        report.caution(f"left out {listed(names)}: {reason}")
+    return sensors, channels, len(named)
 
 
 def _check_target(name: str, column: Column | None, reason: str | None, rows: int) -> None:
@@ -104,7 +112,7 @@ def _check_target(name: str, column: Column | None, reason: str | None, rows: in
         raise ValueError(f"{quoted(name)} has no readings; the target needs a few days of numbers")
     if column is None or isinstance(column, Labelled):
         raise ValueError(f"{quoted(name)} does not hold numbers, which a target must")
-    if (readings := int((~np.isnan(column)).sum())) < 3:
+    if (readings := int(np.isfinite(column).sum())) < 3:
         raise TooLittleData(
             f"too little data: {quoted(name)} has {count(readings, 'reading')} in "
             f"{count(rows, 'row')}, and needs at least a few days of them"
@@ -122,21 +130,6 @@ def _categories(column: Column | None, planned: bool) -> tuple[str, ...]:
     counts = column.counts()
     commonest = np.argsort(-counts, kind="stable")[: None if planned else _MOST_CATEGORIES]
     return tuple(column.names[code] for code in commonest if counts[code])
-
-
-def _without_spikes(grid: Grid, rows: Rows, report: Report) -> Rows:
-    """One glitch, like a thermometer's 85 °C at power-on, would set the scale of every feature."""
-    values, limits = rows.values.copy(), _SPIKE * Units.of(rows).size
-    for channel, name in enumerate(per_channel(grid.sensors, "name")):
-        column, read = values[:, channel], np.flatnonzero(rows.ages[:, channel] == 0)
-        before, here, after = column[read[:-2]], column[read[1:-1]], column[read[2:]]
-        calm = np.clip(here, np.minimum(before, after), np.maximum(before, after))
-        if (wild := np.abs(here - calm) > limits[channel]).any():
-            column[read[1:-1][wild]] = calm[wild]
-            report.note(
-                f"{quoted(name)}: learnt nothing from {count(int(wild.sum()), 'lone spike')}"
-            )
-    return replace(rows, values=values)
 
 
 def _describe(grid: Grid, rows: Rows, reach: Reach, report: Report) -> None:

@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import Any
 
 # The kinds whose fields changed after version 1, each with the function here that rewrites them.
-_CHANGED_AFTER_1: dict[str, str] = {}
+_CHANGED_AFTER_1: dict[str, str] = {
+    "Forecaster": "forecaster:from_version_1",
+}
 
 
 def upgrade(version: int, kind: str, fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,18 @@
 """A caller's cells, of any type, as a column of numbers or of labels."""
 
+import math
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyml.readings.faults import without_placeholders
 from tinyml.readings.labels import Labelled, labelled
 from tinyml.readings.report import Report, quoted
-from tinyml.readings.spellings import STATES, is_missing
+from tinyml.readings.spellings import STATES, is_missing, is_number, read_number
+from tinyml.readings.units import convert, unit_spelt
 
 Numbers = NDArray[np.float64]
 Column = Numbers | Labelled
@@ -33,7 +37,9 @@ def as_column(cells: Any) -> Column | None:
         )
     if cells.dtype == object and all(isinstance(c, _NUMBER) or _is_absent(c) for c in cells):
         cells = np.array([np.nan if _is_absent(cell) else cell for cell in cells], np.float64)
-    return _as_numbers(cells) if cells.dtype.kind in "biuf" else labelled(cells)
+    if cells.dtype.kind not in "biuf":
+        return labelled(cells)
+    return np.asarray(cells if cells.dtype == np.float64 else cells.astype(np.float64))
 
 
 def _is_absent(cell: object) -> bool:
@@ -41,23 +47,37 @@ def _is_absent(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType"
 
 
-def _as_numbers(cells: Any) -> Numbers:
-    numbers = np.asarray(cells.astype(np.float64))
-    return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
+def numbers_in(name: str, column: Column, report: Report) -> tuple[Numbers, str]:
+    """A column that must be numeric, and the unit in its cells, if any.
 
-
-def numbers_in(name: str, column: Column, report: Report) -> Numbers:
-    """A column that must be numeric. Callers' text may still be numbers, states or gaps."""
+    Callers' text may still be numbers, states or gaps.
+    """
+    about, unit = report.about(quoted(name)), ""
     if not isinstance(column, Labelled):
-        return column
+        return without_placeholders(column, about), unit
     numbers = np.full(len(column.names) + 1, np.nan)
     for place, text in enumerate(column.names):
-        try:
-            numbers[place] = (
-                np.nan if is_missing(text) else float(STATES.get(text.casefold(), text))
-            )
-        except ValueError:
-            raise report.error(
-                f"{quoted(name)} should hold numbers, but has {quoted(text)}"
-            ) from None
-    return numbers[column.codes]
+        value, own_unit = _number(name, text, report)
+        unit = unit or own_unit
+        if (converted := convert(value, own_unit or unit, unit)) is None:
+            raise about.error(f"it mixes the units {unit} and {own_unit}")
+        numbers[place] = converted
+    return without_placeholders(numbers[column.codes], about), unit
+
+
+def holds_numbers(column: Labelled) -> bool:
+    """Whether text, as from `csv.DictReader`, is measurements, and would be so in a file."""
+    return len(column.names) > 2 and all(is_number(n) or is_missing(n) for n in column.names)
+
+
+def _number(name: str, text: str, report: Report) -> tuple[float, str]:
+    if is_missing(text):
+        return math.nan, ""
+    with suppress(ValueError):
+        return float(STATES.get(text.casefold(), text)), ""
+    point, comma, unit = read_number(text)
+    if math.isnan(point) and math.isnan(comma):
+        raise report.error(f"{quoted(name)} should hold numbers, but has {quoted(text)}")
+    if "," in text and abs(point) > abs(comma):
+        raise report.error(f"{quoted(name)}: {quoted(text)} could be {point:g} or {comma:g}")
+    return comma if math.isnan(point) else point, unit_spelt(unit)

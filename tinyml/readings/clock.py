@@ -101,32 +101,18 @@ class Clock:
     def require_alike(self, zoned: bool, what: str) -> None:
         if zoned and self.zone is None:
             raise ValueError(
-                f"{what} has a time zone, but the forecaster learnt from times without one; "
+                f"{what} has a time zone, but the model learnt from times without one; "
                 "give local times without a zone, or fit again with --timezone"
             )
         if not zoned and self.zone is not None:
             raise ValueError(
-                f"{what} has no time zone, but the forecaster's times are in {self.zone}; "
+                f"{what} has no time zone, but the model's times are in {self.zone}; "
                 "give times with their zone, or name it with --timezone"
             )
 
     def instant(self, value: Any, what: str) -> int:
         """One timestamp: a datetime, a datetime64, ISO 8601 text or seconds since 1970 in UTC."""
-        moment = value
-        try:
-            if isinstance(value, np.datetime64):
-                moment = value.astype("datetime64[us]").item()
-            elif isinstance(value, str):
-                moment = datetime.fromisoformat(value.strip())
-            elif isinstance(value, Real):
-                moment = datetime.fromtimestamp(float(value), UTC)
-        except (ValueError, OverflowError, OSError):
-            moment = None
-        if not isinstance(moment, datetime) or moment != moment:
-            raise ValueError(
-                f"{what} must be a datetime, text such as '2024-07-31 14:00' or seconds since "
-                f"1970; got {quoted(value)}"
-            )
+        moment = _moment_of(value, what)
         offset = moment.utcoffset()
         self.require_alike(offset is not None, what)
         return (moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())) // _MICROSECOND
@@ -155,3 +141,48 @@ class Clock:
         shift, changing = morning[day], (morning != night)[day]
         shift[changing] = offsets(instants[changing])
         return instants + shift
+
+
+def instants_of(values: Any, what: str, clock: Clock | None = None) -> tuple[Clock, Integers]:
+    """Timestamps of any kind that `Clock.instant` takes, and their clock, unless it is given."""
+    if not hasattr(getattr(values, "dtype", None), "tz"):  # pandas' zoned times would lose theirs.
+        array = np.asarray(values)
+        if array.dtype.kind == "M" and not np.isnat(array).any():
+            return _alike(clock, None, what), array.astype("datetime64[us]").view(np.int64)
+        if array.dtype.kind in "iuf":
+            for end in array.min(), array.max():
+                _moment_of(end, what)
+            seconds = array.astype(np.float64)
+            return _alike(clock, UTC, what), np.rint(seconds * SECOND).astype(np.int64)
+    moments = [_moment_of(value, what) for value in values]
+    zones = {moment.tzinfo for moment in moments}
+    if None in zones and len(zones) > 1:
+        raise ValueError(f"{what} has a time zone in some rows, and none in others")
+    clock = _alike(clock, zones.pop() if len(zones) == 1 else UTC, what)
+    return clock, np.array([clock.instant(moment, what) for moment in moments], np.int64)
+
+
+def _alike(clock: Clock | None, zone: tzinfo | None, what: str) -> Clock:
+    if clock is None:
+        return Clock.of(zone)
+    clock.require_alike(zone is not None, what)
+    return clock
+
+
+def _moment_of(value: Any, what: str) -> datetime:
+    moment = value
+    try:
+        if isinstance(value, np.datetime64):
+            moment = value.astype("datetime64[us]").item()
+        elif isinstance(value, str):
+            moment = datetime.fromisoformat(value.strip())
+        elif isinstance(value, Real):
+            moment = datetime.fromtimestamp(float(value), UTC)
+    except (ValueError, OverflowError, OSError):
+        moment = None
+    if not isinstance(moment, datetime) or moment != moment:
+        raise ValueError(
+            f"{what} must be a datetime, text such as '2024-07-31 14:00' or seconds since "
+            f"1970; got {quoted(value)}"
+        )
+    return moment

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.readings.clock import DAY, Clock, Integers
-from tinyml.readings.sensors import Sensor, per_channel
+from tinyml.readings.faults import Hindsight, Screen
+from tinyml.readings.report import Report
+from tinyml.readings.sensors import Sensor, per_channel, screen_for
 from tinyml.runtime.arrays import Floats, Indices
 
 Flags = NDArray[np.bool_]
@@ -93,6 +95,19 @@ class Grid:
     @cached_property
     def planned(self) -> Flags:
         return per_channel(self.sensors, "planned")
+
+    @cached_property
+    def screen(self) -> Screen:
+        return screen_for(self.sensors)
+
+    def believed(self, readings: Readings, hindsight: Hindsight, report: Report) -> Readings:
+        """Without the faults. Raw readings are judged, since a mean would hide one."""
+        times, values, held = readings
+
+        def place_of(row: int) -> str:
+            return f"at {self.clock.spell(times[row])}"
+
+        return Readings(times, self.screen.clean(times, values, hindsight, report, place_of), held)
 
     def time_of(self, ticks: Any) -> Any:
         return ticks * self.step + self.phase

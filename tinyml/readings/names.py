@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.readings.report import listed, quoted
+from tinyml.readings.units import split_unit
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|guid|serial|编号|序号)|#?|no|nr|row( no| number| num)?|index|idx"
@@ -46,14 +47,24 @@ def _squeezed(name: str) -> str:
     return words(name).replace(" ", "")
 
 
-def _without_unit(name: str) -> str:
+def _without_remark(name: str) -> str:
     return _squeezed(re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", folded(name)))
+
+
+def _without_unit(name: str) -> str:
+    return _squeezed(split_unit(name)[0])
+
+
+def _stem(name: str) -> str:
+    """What comes before the first comma or bracket, as `Air` in `Air, °C (probe 2)`."""
+    return _squeezed(re.split(r"[,(\[]", name, maxsplit=1)[0])
 
 
 def match_column(name: object, columns: Iterable[object]) -> str | None:
     """The one column that `name` means, whatever its case and spacing, or None.
 
-    A name without a unit finds a column with one: `Indoor` finds `Indoor (°C)`.
+    A name without a unit finds a column with one: `Indoor` finds `Indoor (°C)`. So does
+    a name with another unit, and the caller then converts.
     """
     wanted, known = str(name), [str(column) for column in columns]
     if wanted in known:
@@ -61,7 +72,9 @@ def match_column(name: object, columns: Iterable[object]) -> str | None:
     for key, spell in (
         (folded(wanted), folded),
         (_squeezed(wanted), _squeezed),
-        (_squeezed(wanted), _without_unit),
+        (_squeezed(wanted), _without_remark),
+        (_without_unit(wanted), _without_unit),
+        (_squeezed(wanted), _stem),
     ):
         matches = [column for column in known if spell(column) == key]
         if matches:

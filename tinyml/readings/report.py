@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -58,6 +60,22 @@ class Report:
         if self.cautions:
             more = [f"and {len(self.cautions) - 20:,} more"] if len(self.cautions) > 20 else []
             warn("\n".join(self.cautions[:20] + more), ReadingWarning)
+
+
+@contextmanager
+def collected_cautions() -> Iterator[list[str]]:
+    """After the block, the list holds the lines of its reading warnings, which are not shown."""
+    cautions: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ReadingWarning)
+            yield cautions
+    finally:
+        for each in caught:
+            if each.category is ReadingWarning:
+                cautions += str(each.message).splitlines()
+            else:
+                warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 
 def report_of(frame: Any) -> list[str]:

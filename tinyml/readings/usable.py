@@ -18,7 +18,7 @@ def reason_to_leave_out(name: str, column: Column | None) -> str | None:
     known = (
         column.codes[column.codes >= 0]
         if isinstance(column, Labelled)
-        else column[~np.isnan(column)]
+        else column[np.isfinite(column)]
     )
     if not len(known) or known.min() == known.max():
         return "one value" if len(known) else "empty"

@@ -1,0 +1,225 @@
+"""A column's limits, learnt from readings that may hold faults themselves.
+
+There are two kinds of quantity. A *level*, such as a temperature, stays in a range and moves
+smoothly. An *amount*, such as power or light, starts from zero and comes in bursts. The name and
+the unit tell which a column is, or else its values do.
+"""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tinyml.readings.clock import HOUR, Integers
+from tinyml.readings.faults import ERROR_CODES, Hindsight, Numbers, Screen
+from tinyml.readings.limits import Limits
+from tinyml.readings.names import words
+from tinyml.readings.units import quantity_of
+
+_AMOUNT_NAME = re.compile(
+    r"power|energy|load|demand|light|illum|solar|radia|flow|speed|rain|precip|occup|people|count"
+    r"|watt|valve|damper|noise|sound|\b(wind|sun|fan|pir|pm ?\d*)\b| w$"
+)
+_AMOUNT_QUANTITIES = {"power", "energy", "light", "irradiance", "flow", "speed", "current"}
+_GAS_NAME = re.compile(r"co ?2|voc")  # Comes in bursts, but is never zero.
+_LEVEL_NAME = re.compile(r"temp|humid|bulb|dew|\b(indoor|outdoor|inside|outside|rh)$|温度|湿度")
+_SETTING_NAME = re.compile(r"set ?point|\b(set|sp|target|mode|cmd|command|schedule)\b")
+
+# How many of its own ranges a level, and an amount, may go beyond what it has done so far.
+_LEVEL_MARGIN, _AMOUNT_MARGIN = 3, 10
+# A tightly held level may still move by this share of itself: a rack inlet from 22 to 38 °C.
+_SHARE_OF_LEVEL = 0.75
+_LONGEST_GLITCH = 3  # Readings in a row, as in pyx/screening.pyx.
+_MOST_SAMPLED = 20_000
+
+
+class Kind(NamedTuple):
+    is_amount: bool
+    may_be_zero: bool  # Even where zero is far from its other readings.
+    has_bursts: bool | None  # None if only its moves can tell.
+
+
+_LEVEL, _AMOUNT, _GAS = Kind(False, False, False), Kind(True, True, True), Kind(True, False, True)
+
+
+def learn_limits(
+    name: str,
+    unit: str,
+    values: Numbers,
+    times: Integers | None = None,
+    *,
+    planned: bool = False,
+    held: bool = False,
+) -> Limits:
+    """`values` has NaN where missing. `times` do not fall, or are None if rows have no order.
+
+    A `planned` column is set by someone, so it may jump and rest. A `held` one repeats its state
+    in the rows between its changes.
+    """
+    if not (read := np.isfinite(values)).all():
+        values, times = values[read], None if times is None else times[read]
+    if not len(values):
+        return Limits()
+    kind = _kind(name, unit, values, times is not None)
+    least, most = _range(values, kind, times is not None)
+    limits = _around(least, most, kind)
+    if times is None or least == most:
+        return limits
+    believed = _believed(limits, None, values)
+    values, times = values[believed], times[believed]
+    if _is_counter(values):
+        return limits._replace(low=-math.inf, high=math.inf, usual_high=math.inf)
+    if planned or _SETTING_NAME.search(words(name)) or len(values) < 20:
+        return limits
+
+    changes = np.flatnonzero(values[1:] != values[:-1]) + 1
+    new = np.append(0, changes) if held else slice(None)
+    gaps = np.diff(times[new])[-_MOST_SAMPLED:]
+    pace = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
+    jump = math.inf if kind.has_bursts else _jump(values[new], times[new], pace)
+    believed = _believed(limits._replace(jump=jump, pace=pace), times, values)
+    if kind.has_bursts is None and believed.mean() < 0.998:
+        jump = math.inf
+    elif not believed.all():
+        limits = _around(float(values[believed].min()), float(values[believed].max()), kind)
+    limits = limits._replace(jump=jump, pace=pace)
+    return limits._replace(stuck_after=_stuck_after(values, times, changes, limits))
+
+
+def margin(least: float, most: float, ranges: float = _LEVEL_MARGIN) -> float:
+    """How far beyond its range so far a quantity can plausibly go."""
+    return max(ranges * (most - least), _SHARE_OF_LEVEL * abs(least / 2 + most / 2))
+
+
+def _kind(name: str, unit: str, values: Numbers, in_order: bool) -> Kind:
+    quantity, spaced = quantity_of(unit), words(name)
+    if quantity == "temperature" or _LEVEL_NAME.search(spaced):
+        return _LEVEL
+    if quantity in _AMOUNT_QUANTITIES or _AMOUNT_NAME.search(spaced):
+        return _AMOUNT
+    if quantity == "concentration" or _GAS_NAME.search(spaced):
+        return _GAS
+    if _is_state(values == 0, in_order):  # It switches off.
+        return _AMOUNT
+    sample = values[:: len(values) // _MOST_SAMPLED + 1]
+    others = np.sort(sample[~np.isin(sample, ERROR_CODES)])
+    if not len(others):
+        return _AMOUNT
+    low, middle, high = others[np.array([1, 5, 9]) * len(others) // 10].tolist()
+    if not -high / 50 <= low <= high / 2:  # It does not start from zero.
+        return _LEVEL
+    mostly_rests = middle - low < (high - low) / 5
+    return _AMOUNT if mostly_rests else _AMOUNT._replace(has_bursts=None)
+
+
+def _is_state(rows: NDArray[np.bool_], in_order: bool) -> bool:
+    """Whether these rows are a way in which the plant runs, and no fault: common, and recurring."""
+    share = np.count_nonzero(rows) / len(rows)
+    if share < 0.05 or share >= 0.5 or not in_order:
+        return bool(share >= 0.05)
+    edges = np.flatnonzero(np.diff(rows, prepend=False, append=False))
+    return np.count_nonzero(edges[1::2] - edges[::2] > _LONGEST_GLITCH) >= 3
+
+
+def _range(values: Numbers, kind: Kind, in_order: bool) -> tuple[float, float]:
+    """From the middle four fifths outwards, up to the first implausible gap on each side."""
+    ordered, (is_amount, may_be_zero, _) = np.sort(values), kind
+    starts, ends = (ordered.searchsorted(ERROR_CODES, side) for side in ("left", "right"))
+    is_code = np.zeros(len(ordered), bool)
+    for code, start, end in zip(ERROR_CODES.tolist(), starts.tolist(), ends.tolist(), strict=True):
+        if start < end:  # A fan may well run at 85 or 255 for hours.
+            is_setting = is_amount and 0 < code <= 255 and _is_state(values == code, in_order)
+            is_code[start:end] = not (is_setting or (code == 0 and may_be_zero))
+    if not is_code.all():
+        ordered = ordered[~is_code]
+    tenth = len(ordered) // 10
+    least, most = float(ordered[tenth]), float(ordered[-1 - tenth])
+
+    for beyond in _beyond_gaps(ordered[-1 - tenth :], least, is_amount):
+        far = values >= beyond
+        # Bursts far above standby recur, and are not thousands of times the rest.
+        is_burst = is_amount and far.sum() > _LONGEST_GLITCH and beyond < 1e4 * max(most, 1)
+        if not (is_burst or _is_state(far & (values <= ordered[-1]), in_order)):
+            ordered = ordered[ordered < beyond]
+            break
+    for beyond in _beyond_gaps(-ordered[tenth::-1], -most, False):
+        if not (may_be_zero and beyond <= 0) and not _is_state(
+            (values <= -beyond) & (values >= ordered[0]), in_order
+        ):
+            ordered = ordered[ordered > -beyond]
+            break
+    return float(ordered[0]), float(ordered[-1])
+
+
+def _beyond_gaps(rising: Numbers, start: float, is_amount: bool) -> list[float]:
+    """The first few values that are implausibly far above the range from `start` below them."""
+    ranges, below = _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN, rising[:-1]
+    with np.errstate(over="ignore"):
+        margins = np.maximum(ranges * (below - start), _SHARE_OF_LEVEL * np.abs(below + start) / 2)
+        is_gap = (np.diff(rising) > margins) & (margins > 0)
+    if is_amount:  # One value alone, such as standby, says nothing of the scale.
+        is_gap &= below > start
+    return list(rising[1:][is_gap][:10].tolist())
+
+
+def _around(least: float, most: float, kind: Kind) -> Limits:
+    span, (is_amount, may_be_zero, _) = most - least, kind
+    usual_low, usual_high = least - span / 2, most + span / 2
+    if least >= 0:
+        usual_low = 0.0 if may_be_zero else max(usual_low, 0.0)
+    limits = Limits(usual_low=usual_low, usual_high=usual_high, least=least, most=most)
+    if not 0 < span < math.inf:  # A constant shows no scale.
+        return limits._replace(usual_high=max(most, 255.0))
+    low = least - margin(least, most)
+    high = most + margin(least, most, _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN)
+    limits = limits._replace(low=min(low, 0.0) if may_be_zero else low, high=high)
+    if is_amount:
+        return limits._replace(floor=max(least + span / 10, 0.0), ceiling=most - span / 50)
+    return limits._replace(ceiling=99.0) if 90 <= most <= 100 else limits  # Saturated air.
+
+
+def _believed(limits: Limits, times: Integers | None, values: Numbers) -> NDArray[np.bool_]:
+    return ~Hindsight.FULL.faults(Screen([""], [limits]).judge(times, values[:, None])[:, 0])
+
+
+def _is_counter(values: Numbers) -> bool:
+    """A meter's count leaves any range in time."""
+    moves = np.diff(values[-_MOST_SAMPLED:])
+    return np.count_nonzero(moves > 0) > 20 + 100 * np.count_nonzero(moves < 0)
+
+
+def _jump(values: Numbers, times: Integers, pace: float) -> float:
+    """Well above both the noise and the fastest real move. A running median leaves only those."""
+    if len(values) < 20:
+        return math.inf
+    size = 2 * _LONGEST_GLITCH + 1
+    stride = len(values) // _MOST_SAMPLED + 1
+    pairs = sliding_window_view(values, size + 1)[::stride]
+    before, after = (np.sort(part)[:, size // 2] for part in (pairs[:, :-1], pairs[:, 1:]))
+    paces = np.diff(times)[size // 2 :: stride][: len(after)] / pace
+    real_moves = np.sort(np.abs(after - before) / np.sqrt(np.maximum(paces, 1)))
+    moves = np.sort(np.abs(np.diff(values)[::stride]))
+    moves = moves[moves.searchsorted(0, "right") :]
+    if not len(moves):
+        return math.inf
+    fastest, noise = real_moves[-1 - len(real_moves) // 1000], moves[len(moves) * 3 // 4]
+    return float(max(2 * fastest, 6 * noise, (after.max() - after.min()) / 5))
+
+
+def _stuck_after(
+    values: Numbers, times: Integers, changes: NDArray[np.intp], limits: Limits
+) -> float:
+    """Four times the longest run of equal readings, among those that are in line with the rest."""
+    elapsed = np.append(0, np.minimum(np.diff(times), 4 * limits.pace).cumsum())
+    firsts, lasts = np.append(0, changes), np.append(changes, len(values)) - 1
+    levels = values[firsts]
+    runs = (elapsed[lasts] - elapsed[firsts])[(limits.floor < levels) & (levels < limits.ceiling)]
+    if len(runs) < 20 or len(np.unique(levels[:1000])) < 3:
+        return math.inf
+    runs = np.sort(runs)[len(runs) * 9 // 10 :]
+    allowed = np.maximum(4 * runs, max(3 * HOUR, 8 * limits.pace))
+    out_of_line = np.flatnonzero(runs[1:] > allowed[:-1])
+    return float(allowed[out_of_line[0] if len(out_of_line) else -1])
