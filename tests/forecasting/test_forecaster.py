@@ -99,7 +99,7 @@ def test_changing_data_after_a_time_changes_no_forecast_issued_then():
     # The second cut falls at the start of the outage, whose end comes later.
     for cut in (log.index[2000].floor("15min"), log.index[log.index.diff().argmax() - 1]):
         changed = log.copy()
-        changed.loc[log.index > cut, ["indoor", "outdoor"]] *= 3
+        changed.loc[log.index > cut, ["indoor", "outdoor"]] += 1
         after, issued = replayed(model, changed), before.index <= cut.value // 1000
         np.testing.assert_array_equal(after[issued], before[issued])
         assert not np.allclose(after[~issued][:3], before[~issued][:3])

@@ -1,14 +1,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tinyml.runtime.arrays import Floats
+
 LIMIT_FIELDS: int
 MEMORY_FIELDS: int
 
 def judge(
     times: NDArray[np.int64] | None,
-    values: NDArray[np.float64],
-    limits: NDArray[np.float64],
-    error_codes: NDArray[np.float64],
-    memory: NDArray[np.float64],
+    values: Floats,
+    limits: Floats,
+    error_codes: Floats,
+    memory: Floats,
     verdicts: NDArray[np.uint8],
 ) -> None: ...

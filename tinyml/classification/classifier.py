@@ -20,7 +20,7 @@ from tinyml.classification.inputs import (
 )
 from tinyml.models.estimators.exceptions import NotFittedError
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.readings.cells import Column, Numbers, as_column
+from tinyml.readings.cells import Column, as_column
 from tinyml.readings.labels import Labelled, labelled, meaning
 from tinyml.readings.names import find_column
 from tinyml.readings.report import Report, count, listed, quoted
@@ -36,7 +36,7 @@ class Drivers(NamedTuple):
 
     classes: list[str]
     features: list[str]
-    effects: Numbers
+    effects: Floats
 
 
 class TableClassifier(Savable):
@@ -251,7 +251,7 @@ def _saved_input(fields: Fields) -> Input:
     return CategoryInput(name, categories, shares)
 
 
-def _spread(feature: Numbers) -> float:
+def _spread(feature: Floats) -> float:
     """The standard deviation, without overflow."""
     size = float(np.abs(feature).max()) or 1.0
     return float((feature / size).std()) * size

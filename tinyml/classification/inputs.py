@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinyml.readings.cells import Column, Numbers, numbers_in
+from tinyml.readings.cells import Column, numbers_in
 from tinyml.readings.labels import Labelled, labelled
 from tinyml.readings.names import names_identifier
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.usable import is_measured
+from tinyml.runtime.arrays import Floats
 
 MAX_CATEGORIES = 200
 MAX_FEATURE_CELLS = 500_000_000
@@ -29,7 +30,7 @@ class NumberInput:
     def features(self) -> list[str]:
         return [self.name, f"{self.name} is missing"][: 1 + self.flags_missing]
 
-    def encode(self, column: Column, out: Numbers, report: Report) -> None:
+    def encode(self, column: Column, out: Floats, report: Report) -> None:
         numbers, _ = numbers_in(self.name, column, report)
         missing = np.isnan(numbers)
         out[:, 0] = np.where(missing, self.median, numbers)
@@ -51,7 +52,7 @@ class CategoryInput:
     def features(self) -> list[str]:
         return [f"{self.name} = {category}" for category in self.categories]
 
-    def encode(self, column: Column, out: Numbers, report: Report) -> None:
+    def encode(self, column: Column, out: Floats, report: Report) -> None:
         labels = column if isinstance(column, Labelled) else labelled(column.tolist())
         codes = labels.codes_in(self.categories)
         for place, share in enumerate(self.shares):
@@ -82,7 +83,7 @@ def learn_input(name: str, column: Column) -> Input:
     return CategoryInput(name, [column.names[code] for code in kept], shares.tolist())
 
 
-def feature_matrix(inputs: list[Input], columns: Mapping[str, Column], report: Report) -> Numbers:
+def feature_matrix(inputs: list[Input], columns: Mapping[str, Column], report: Report) -> Floats:
     widths = [len(each.features) for each in inputs]
     rows = len(columns[inputs[0].name])
     if rows * sum(widths) > MAX_FEATURE_CELLS:

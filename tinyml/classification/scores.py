@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.classification.classifier import MAX_CLASSES, TableClassifier
-from tinyml.classification.inputs import Column
+from tinyml.readings.cells import Column
 from tinyml.readings.labels import Codes, Labelled
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.runtime.arrays import Floats

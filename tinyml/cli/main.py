@@ -115,8 +115,12 @@ def _describe(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    for line in str(message).splitlines():
-        _report("warning", line)
+    from tinyml.readings.report import ReadingWarning
+
+    # A reading warning has a line for each thing that was left out.
+    is_list = isinstance(message, ReadingWarning)
+    for text in str(message).splitlines() if is_list else [str(message)]:
+        _report("warning", text)
 
 
 def _report(kind: str, message: str) -> None:

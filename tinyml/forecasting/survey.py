@@ -94,12 +94,14 @@ def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], li
             raise ValueError(f"{quoted(name)} has no readings, so it cannot be an input")
         elif reason == "one value":
             report.caution(f"{quoted(name)} never changes, so its effect cannot be learnt")
-        roles = {"planned": name in known, "held": name in (log.held or ())}
+        planned, held = name in known, name in (log.held or ())
         if isinstance(column, np.ndarray):
-            sensor, numbers = Sensor.learn(name, column, unit, log.times, report, **roles)
+            sensor, numbers = Sensor.learn(
+                name, column, unit, log.times, report, planned=planned, held=held
+            )
             channels.append(numbers[:, None])
         else:
-            sensor = Sensor(name, _categories(column, name in known), *roles.values())
+            sensor = Sensor(name, _categories(column, planned), planned, held)
             channels.append(sensor.encode(column, "", report))
         sensors.append(sensor)
     for reason, names in left_out.items():

@@ -6,16 +6,15 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tinyml.readings.faults import without_placeholders
 from tinyml.readings.labels import Labelled, labelled
 from tinyml.readings.report import Report, quoted
 from tinyml.readings.spellings import STATES, is_missing, is_number, read_number
 from tinyml.readings.units import convert, unit_spelt
+from tinyml.runtime.arrays import Floats
 
-Numbers = NDArray[np.float64]
-Column = Numbers | Labelled
+Column = Floats | Labelled
 
 # Identifiers have more spellings than this, and comparing their meanings would take seconds.
 _MOST_COMPARED = 20_000
@@ -47,7 +46,7 @@ def _is_absent(cell: object) -> bool:
     return cell is None or type(cell).__name__ == "NAType"
 
 
-def numbers_in(name: str, column: Column, report: Report) -> tuple[Numbers, str]:
+def numbers_in(name: str, column: Column, report: Report) -> tuple[Floats, str]:
     """A column that must be numeric, and the unit in its cells, if any.
 
     Callers' text may still be numbers, states or gaps.

@@ -10,8 +10,8 @@ from tinyml._native import screening
 from tinyml.readings.clock import Integers, spell_duration
 from tinyml.readings.limits import Limits
 from tinyml.readings.report import Report, count, quoted
+from tinyml.runtime.arrays import Floats
 
-Numbers = NDArray[np.float64]
 Verdicts = NDArray[np.uint8]
 
 # What loggers write for no reading. Nothing that they measure comes near these.
@@ -64,11 +64,11 @@ class Screen:
         table = np.array(limits, np.float64).reshape(len(limits), len(Limits._fields))
         self._table = np.ascontiguousarray(table[:, : screening.LIMIT_FIELDS])
 
-    def blank_memory(self) -> Numbers:
+    def blank_memory(self) -> Floats:
         return np.full((len(self.names), screening.MEMORY_FIELDS), np.nan)
 
     def judge(
-        self, times: Integers | None, values: Numbers, memory: Numbers | None = None
+        self, times: Integers | None, values: Floats, memory: Floats | None = None
     ) -> Verdicts:
         """`memory` is of the rows before these, and takes these in."""
         verdicts = np.zeros(values.shape, np.uint8)
@@ -85,11 +85,11 @@ class Screen:
     def clean(
         self,
         times: Integers | None,
-        values: Numbers,
+        values: Floats,
         hindsight: Hindsight,
         report: Report,
         place_of: Callable[[int], str],
-    ) -> Numbers:
+    ) -> Floats:
         """`values` with NaN for each fault. `place_of` words a row, as "at 12:00" or "in row 3"."""
         verdicts = self.judge(times, values)
         if not verdicts.any():
@@ -121,7 +121,7 @@ class Screen:
         return f"{quoted(self.names[channel])}: left out {which}: {reason}"
 
     def _refuse_other_unit(
-        self, channel: int, values: Numbers, verdicts: Verdicts, report: Report
+        self, channel: int, values: Floats, verdicts: Verdicts, report: Report
     ) -> None:
         """A broken sensor gives a few wild values. One in another unit stays out, and varies."""
         outside = values[verdicts == Verdict.IMPLAUSIBLE]
@@ -133,7 +133,7 @@ class Screen:
             )
 
 
-def without_placeholders(numbers: Numbers, report: Report) -> Numbers:
+def without_placeholders(numbers: Floats, report: Report) -> Floats:
     """What is missing whatever a column measures: infinity, and -9999 far below all else."""
     lowest, highest = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
     if lowest > max(_PLACEHOLDERS) and highest < np.inf:

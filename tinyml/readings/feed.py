@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tinyml.readings.clock import HOUR, Integers
-from tinyml.readings.faults import Hindsight, Numbers
+from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Cells, Grid, Readings
 from tinyml.readings.log import CONFIRMING_ROWS, rows_before_leap
 from tinyml.readings.messages import NOT_GIVEN, MessageReader
 from tinyml.readings.report import Report, listed
 from tinyml.readings.sensors import per_channel
-from tinyml.runtime.arrays import FLOAT64, as_floats
+from tinyml.runtime.arrays import FLOAT64, Floats, as_floats
 
 # The kinds of row in a stored state.
 CELL, READING, IDENTITY, MEMORY = range(4)
@@ -27,8 +27,8 @@ class Feed:
 
     _finished: Cells
     _times: Integers  # The first open row belongs to the last finished cell, and gives held states.
-    _values: Numbers  # NOT_GIVEN where a held channel keeps its state.
-    _memory: Numbers  # The screen's, of the readings before the open ones.
+    _values: Floats  # NOT_GIVEN where a held channel keeps its state.
+    _memory: Floats  # The screen's, of the readings before the open ones.
 
     def __init__(self, grid: Grid, kept_cells: int) -> None:
         self.grid, self._kept_cells = grid, kept_cells
@@ -75,7 +75,7 @@ class Feed:
         )
         return self._cells(readings), self.grid.last_whole_tick(readings)
 
-    def _states(self) -> Numbers:
+    def _states(self) -> Floats:
         """The open rows, with each held state repeated until it changes."""
         if not self._held.any():
             return self._values
@@ -84,7 +84,7 @@ class Feed:
         values = np.take_along_axis(self._values, source, axis=0)
         return np.where(values == NOT_GIVEN, np.nan, values)
 
-    def _believed(self, values: Numbers, verdicts: Any) -> Readings:
+    def _believed(self, values: Floats, verdicts: Any) -> Readings:
         believed = np.where(Hindsight.JUMPS.faults(verdicts), np.nan, values)
         return Readings(self._times, believed, self._held)
 
@@ -93,7 +93,7 @@ class Feed:
         new = self.grid.average(readings).within(ticks[-1] + 1 if len(ticks) else -np.inf, np.inf)
         return Cells(np.append(ticks, new.ticks), np.vstack([values, new.values]))
 
-    def _insert(self, time: int, row: Numbers) -> int:
+    def _insert(self, time: int, row: Floats) -> int:
         place = int(self._times.searchsorted(time))
         times, values = self._times, self._values
         if place < len(times) and times[place] == time:
@@ -104,7 +104,7 @@ class Feed:
             self._values = np.concatenate([values[:place], row[None], values[place:]])
         return place
 
-    def _finish_cells(self, values: Numbers, verdicts: Any) -> None:
+    def _finish_cells(self, values: Floats, verdicts: Any) -> None:
         """Time counts as passed only once several readings say so."""
         if len(self._times) <= CONFIRMING_ROWS:
             return
@@ -113,7 +113,7 @@ class Feed:
         if closing < 1:
             return
         cells = self._cells(self._believed(values, verdicts)).within(-np.inf, last)
-        self._finished = Cells(*(part[-self._kept_cells :] for part in cells))
+        self._finished = Cells(cells.ticks[-self._kept_cells :], cells.values[-self._kept_cells :])
         self.grid.screen.judge(self._times[:closing], values[:closing], self._memory)
         self._times = self._times[closing:]
         self._values = np.concatenate([values[closing, None], self._values[closing + 1 :]])
@@ -165,7 +165,7 @@ class Feed:
         meaning = grid.step, grid.phase, grid.clock.zone is None, sensors
         return zlib.crc32(ascii(meaning).encode())
 
-    def state(self) -> Numbers:
+    def state(self) -> Floats:
         """One array. A row is its kind, a time or a number, and a value for each channel."""
         ticks, cells = self._finished
         parts = {

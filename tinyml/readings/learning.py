@@ -14,10 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tinyml.readings.clock import HOUR, Integers
-from tinyml.readings.faults import ERROR_CODES, Hindsight, Numbers, Screen
+from tinyml.readings.faults import ERROR_CODES, Hindsight, Screen
 from tinyml.readings.limits import Limits
 from tinyml.readings.names import words
 from tinyml.readings.units import quantity_of
+from tinyml.runtime.arrays import Floats
 
 _AMOUNT_NAME = re.compile(
     r"power|energy|load|demand|light|illum|solar|radia|flow|speed|rain|precip|occup|people|count"
@@ -48,7 +49,7 @@ _LEVEL, _AMOUNT, _GAS = Kind(False, False, False), Kind(True, True, True), Kind(
 def learn_limits(
     name: str,
     unit: str,
-    values: Numbers,
+    values: Floats,
     times: Integers | None = None,
     *,
     planned: bool = False,
@@ -94,7 +95,7 @@ def margin(least: float, most: float, ranges: float = _LEVEL_MARGIN) -> float:
     return max(ranges * (most - least), _SHARE_OF_LEVEL * abs(least / 2 + most / 2))
 
 
-def _kind(name: str, unit: str, values: Numbers, in_order: bool) -> Kind:
+def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
     quantity, spaced = quantity_of(unit), words(name)
     if quantity == "temperature" or _LEVEL_NAME.search(spaced):
         return _LEVEL
@@ -121,10 +122,10 @@ def _is_state(rows: NDArray[np.bool_], in_order: bool) -> bool:
     if share < 0.05 or share >= 0.5 or not in_order:
         return bool(share >= 0.05)
     edges = np.flatnonzero(np.diff(rows, prepend=False, append=False))
-    return np.count_nonzero(edges[1::2] - edges[::2] > _LONGEST_GLITCH) >= 3
+    return int(np.count_nonzero(edges[1::2] - edges[::2] > _LONGEST_GLITCH)) >= 3
 
 
-def _range(values: Numbers, kind: Kind, in_order: bool) -> tuple[float, float]:
+def _range(values: Floats, kind: Kind, in_order: bool) -> tuple[float, float]:
     """From the middle four fifths outwards, up to the first implausible gap on each side."""
     ordered, (is_amount, may_be_zero, _) = np.sort(values), kind
     starts, ends = (ordered.searchsorted(ERROR_CODES, side) for side in ("left", "right"))
@@ -154,7 +155,7 @@ def _range(values: Numbers, kind: Kind, in_order: bool) -> tuple[float, float]:
     return float(ordered[0]), float(ordered[-1])
 
 
-def _beyond_gaps(rising: Numbers, start: float, is_amount: bool) -> list[float]:
+def _beyond_gaps(rising: Floats, start: float, is_amount: bool) -> list[float]:
     """The first few values that are implausibly far above the range from `start` below them."""
     ranges, below = _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN, rising[:-1]
     with np.errstate(over="ignore"):
@@ -181,17 +182,17 @@ def _around(least: float, most: float, kind: Kind) -> Limits:
     return limits._replace(ceiling=99.0) if 90 <= most <= 100 else limits  # Saturated air.
 
 
-def _believed(limits: Limits, times: Integers | None, values: Numbers) -> NDArray[np.bool_]:
+def _believed(limits: Limits, times: Integers | None, values: Floats) -> NDArray[np.bool_]:
     return ~Hindsight.FULL.faults(Screen([""], [limits]).judge(times, values[:, None])[:, 0])
 
 
-def _is_counter(values: Numbers) -> bool:
+def _is_counter(values: Floats) -> bool:
     """A meter's count leaves any range in time."""
     moves = np.diff(values[-_MOST_SAMPLED:])
-    return np.count_nonzero(moves > 0) > 20 + 100 * np.count_nonzero(moves < 0)
+    return bool(np.count_nonzero(moves > 0) > 20 + 100 * np.count_nonzero(moves < 0))
 
 
-def _jump(values: Numbers, times: Integers, pace: float) -> float:
+def _jump(values: Floats, times: Integers, pace: float) -> float:
     """Well above both the noise and the fastest real move. A running median leaves only those."""
     if len(values) < 20:
         return math.inf
@@ -210,7 +211,7 @@ def _jump(values: Numbers, times: Integers, pace: float) -> float:
 
 
 def _stuck_after(
-    values: Numbers, times: Integers, changes: NDArray[np.intp], limits: Limits
+    values: Floats, times: Integers, changes: NDArray[np.intp], limits: Limits
 ) -> float:
     """Four times the longest run of equal readings, among those that are in line with the rest."""
     elapsed = np.append(0, np.minimum(np.diff(times), 4 * limits.pace).cumsum())

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from tinyml.readings.clock import Clock
-from tinyml.readings.faults import Hindsight, Numbers, Screen, Verdicts
+from tinyml.readings.faults import Hindsight, Screen, Verdicts
 from tinyml.readings.report import Report, listed, quoted
 from tinyml.readings.sensors import Sensor, find_names, per_channel, unit_given
+from tinyml.runtime.arrays import Floats
 
 NOT_GIVEN = np.inf  # For a held channel, where NaN would end its state.
 _MOST_REMEMBERED = 1000
@@ -24,7 +25,7 @@ class MessageReader:
         self._said: set[str] = set()
         self._last_verdicts = np.zeros(len(self._blank), np.uint8)
 
-    def read(self, readings: Any, report: Report) -> Numbers:
+    def read(self, readings: Any, report: Report) -> Floats:
         """NaN where there is no reading, and NOT_GIVEN where a held state goes on."""
         if not hasattr(readings, "items"):
             raise TypeError(
@@ -51,7 +52,7 @@ class MessageReader:
 
     def report_faults(
         self,
-        row: Numbers,
+        row: Floats,
         verdicts: Verdicts,
         screen: Screen,
         clock: Clock,

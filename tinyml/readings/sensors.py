@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tinyml.readings.cells import Column, Numbers, as_column, numbers_in
+from tinyml.readings.cells import Column, as_column, numbers_in
 from tinyml.readings.clock import Integers
 from tinyml.readings.faults import ERROR_CODES, Screen
 from tinyml.readings.labels import Labelled, labelled
@@ -15,6 +15,7 @@ from tinyml.readings.limits import Limits
 from tinyml.readings.names import match_column
 from tinyml.readings.report import Report, listed, quoted
 from tinyml.readings.units import UNITS, convert, quantity_of, split_unit
+from tinyml.runtime.arrays import Floats
 from tinyml.runtime.model_file.fields import Fields
 
 
@@ -41,7 +42,7 @@ class Sensor:
         *,
         planned: bool = False,
         held: bool = False,
-    ) -> tuple[Self, Numbers]:
+    ) -> tuple[Self, Floats]:
         """A sensor of numbers from its training cells, and those numbers, not yet judged."""
         numbers, unit_in_cells = numbers_in(name, column, report)
         unit = unit_in_cells or unit or split_unit(name)[1]
@@ -52,7 +53,7 @@ class Sensor:
     def width(self) -> int:
         return len(self.categories) or 1
 
-    def encode(self, cells: Any, unit: str, report: Report) -> Numbers:
+    def encode(self, cells: Any, unit: str, report: Report) -> Floats:
         """(rows, width) in this sensor's unit, from cells in `unit`. NaN is no reading."""
         column = as_column(cells)
         if column is None:
@@ -71,17 +72,17 @@ class Sensor:
         flags = codes[:, None] == np.arange(self.width)
         return np.where(labels.codes[:, None] < 0, np.nan, flags)
 
-    def _converted(self, numbers: Numbers, unit: str, report: Report) -> Numbers:
+    def _converted(self, numbers: Floats, unit: str, report: Report) -> Floats:
         if not unit or unit == self.unit:
             return numbers
-        converted: Numbers | None = convert(
+        converted: Floats | None = convert(
             numbers, unit, self.unit or self._guess_unit(numbers, unit, report)
         )
         if converted is None:
             raise report.error(f"{quoted(self.name)} was in {self.unit} in training, not in {unit}")
         return converted
 
-    def _guess_unit(self, numbers: Numbers, unit: str, report: Report) -> str:
+    def _guess_unit(self, numbers: Floats, unit: str, report: Report) -> str:
         """The unit of training, which was not named: one in which `numbers` fit its range."""
         least, most = self.limits.least, self.limits.most
         read = numbers[~(np.isnan(numbers) | np.isin(numbers, ERROR_CODES))]
