@@ -1,5 +1,7 @@
 """What a log decides: its step, its inputs and its look-back, and whether it is enough."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,9 +1,11 @@
 """A caller's cells, of any type, as a column of numbers or of labels."""
 
+from __future__ import annotations
+
 import math
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from tinyml.readings.spellings import STATES, is_missing, is_number, read_number
 from tinyml.readings.units import convert, unit_spelt
 from tinyml.runtime.arrays import Floats
 
-Column = Floats | Labelled
+Column: TypeAlias = "Floats | Labelled"
 
 # Identifiers have more spellings than this, and comparing their meanings would take seconds.
 _MOST_COMPARED = 20_000

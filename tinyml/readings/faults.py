@@ -1,5 +1,7 @@
 """The one rule for what counts as missing, and how the user is told. pyx/screening.pyx runs it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from enum import Enum, IntEnum
 

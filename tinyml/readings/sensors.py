@@ -1,5 +1,7 @@
 """A model's columns: what is known of each, and how a caller's cells become its readings."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self

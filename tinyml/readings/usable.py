@@ -1,5 +1,7 @@
 """Which columns are no readings: times, constants, row numbers and identifiers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
