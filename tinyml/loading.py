@@ -12,15 +12,26 @@ from tinyml.runtime.model_file.fields import Fields, ModelFileError, Savable
 
 # A kind's name never changes; its class may move. Its module must import with NumPy alone.
 KINDS = {
+    "Conv1D": "models.layers.convolution:Conv1D",
     "Dense": "models.layers.dense:Dense",
+    "Flatten": "models.layers.reshaping:Flatten",
     "Fleet": "forecasting.fleet:Fleet",
     "Forecaster": "forecasting.forecaster:Forecaster",
     "GRU": "models.layers.recurrent:GRU",
+    "LastStep": "models.layers.reshaping:LastStep",
+    "LayerNorm": "models.layers.normalization:LayerNorm",
     "LSTM": "models.layers.recurrent:LSTM",
+    "Masking": "models.layers.masking:Masking",
     "Network": "models.layers.network:Network",
+    "Pool1D": "models.layers.convolution:Pool1D",
+    "Repeat": "models.layers.reshaping:Repeat",
     "Rescale": "models.layers.dense:Rescale",
+    "Reshape": "models.layers.reshaping:Reshape",
+    "Residual": "models.layers.residual:Residual",
+    "Select": "models.layers.reshaping:Select",
     "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
     "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
+    "Slice1D": "models.layers.reshaping:Slice1D",
     "SoftmaxRegression": "models.estimators.softmax.estimator:SoftmaxRegression",
     "TableClassifier": "classification.classifier:TableClassifier",
 }

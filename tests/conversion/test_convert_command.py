@@ -39,7 +39,7 @@ def test_choosing_among_a_graphs_outputs(cli, tmp_path):
 def test_info_describes_any_model(cli, cases_dir, tmp_path):
     lines = cli("info", cases_dir / "tensorflow" / "seq-dyn.onnx").stdout.splitlines()
     assert lines[1:3] == ["takes: (batch, steps, 3)", "gives: (batch, steps, 2)"]
-    assert lines[4].startswith("layer 2: LSTM(4, 5")
+    assert lines[5].startswith("layer 2: LSTM(4, 5")
     tinyml.SoftmaxRegression().fit([[0], [1]], ["a\x1b[2J", "开"]).save(tmp_path / "m")
     assert "classes: a\\x1b[2J, 开\n" in cli("info", tmp_path / "m").stdout
 

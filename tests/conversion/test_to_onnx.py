@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from networks import chains
 
 import tinyml
 from tinyml._native.dense import ACTIVATIONS
@@ -13,16 +14,18 @@ RNG = np.random.default_rng(0)
 INPUTS = [RNG.normal(size=(*shape, 3)).astype(np.float32) for shape in [(1, 1), (5, 9), (2, 30)]]
 
 
-def check(model, function, tmp_path, inputs=INPUTS, dtype="float32"):
+def check(model, function, tmp_path, inputs=INPUTS, dtype="float32", comes_back=True):
     """The export is valid, and gives `function`'s outputs in ONNX Runtime and when read back."""
     tinyml.to_onnx(model, path := tmp_path / "model.onnx", dtype=dtype)
     onnx.checker.check_model(path, full_check=True)
-    session, back = onnxruntime.InferenceSession(path), tinyml.from_onnx(path)
+    session = onnxruntime.InferenceSession(path)
+    back = tinyml.from_onnx(path) if comes_back else None
     for x in inputs:
-        expected, read_back = function(x), back.predict(x)
+        expected, results = function(x), [session.run(None, {"x": x})]
         expected = expected if isinstance(expected, tuple) else (expected,)
-        read_back = read_back if isinstance(read_back, tuple) else (read_back,)
-        for found in (session.run(None, {"x": x}), read_back):
+        if back:
+            results.append(y if isinstance(y := back.predict(x), tuple) else (y,))
+        for found in results:
             for one, other in zip(found, expected, strict=True):
                 assert (one.shape, one.dtype) == (other.shape, dtype)
                 tolerance = 3e-6 if dtype == "float32" else 1e-13
@@ -64,6 +67,36 @@ def test_networks(output, batch_first, tmp_path):
     start = [RNG.random((1, 4)), RNG.random((2, 4, 5))]
     network = tinyml.Network(layers, output, batch_first=batch_first, initial_state=start)
     check(network, network.predict, tmp_path)
+
+
+@pytest.mark.parametrize("name", chains.CHAINS)
+def test_every_kind_of_layer(name, tmp_path):
+    network = chains.network(name)
+    shapes = [(4, 12), (1, 12 if name == "flattened" else 9)]
+    inputs = [chains.readings(*shape).astype(np.float32) for shape in shapes]
+    check(network, network.predict, tmp_path, inputs, comes_back=False)
+
+
+@pytest.mark.parametrize("name", ["stack", "every step", "linear path", "causal front", "masked"])
+def test_a_runtime_can_carry_the_state(name, tmp_path):
+    network, x = chains.network(name), chains.readings(4).astype(np.float32)
+    tinyml.to_onnx(network, path := tmp_path / "model.onnx", state=True)
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    inputs = session.get_inputs()[1:]
+    names = [it.name for it in inputs]
+    assert names[:2] in (["h0", "c0"], ["h0", "past0_1"], ["h0_1", "c0_1"], ["h0_1", "h0_2"])
+    state = [np.zeros((it.shape[0], 4, it.shape[2]), np.float32) for it in inputs]
+    for part in np.split(x, [1, 2, 3, 4, 5, 6], 1):
+        y, *state = session.run(None, {"x": part} | dict(zip(names, state, strict=True)))
+    expected = network.predict(x)
+    last = (y[:, -1], expected[:, -1]) if y.ndim == 3 else (y, expected)
+    np.testing.assert_allclose(*last, atol=3e-6)
+
+
+def test_a_state_that_is_not_all_the_memory_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="cannot carry Conv1D"):
+        tinyml.to_onnx(chains.network("convolved"), tmp_path / "model.onnx", state=True)
 
 
 @pytest.mark.parametrize("columns", [0, slice(1), slice(2)])

@@ -1,6 +1,7 @@
 """The files in cases/models/version-1 are never remade: every release must open them."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -46,7 +47,13 @@ def test_a_kept_forecaster_streams_with_numpy_alone(cases_dir):
 
 
 def test_a_file_of_every_kind_is_kept(cases_dir):
-    kept = {tinyml.load(path)._kind for path in cases_dir.glob("models/version-1/*.tinyml")}
+    kept = set()
+    for path in cases_dir.glob("models/version-*/*.tinyml"):
+        with np.load(path) as file:  # With the layers inside networks.
+            kept.update(
+                re.findall(r'"\$model": ?\{\s*"kind": ?"(\w+)"', file["header.json"].decode())
+            )
+        assert tinyml.load(path)._kind in kept
     assert kept == set(KINDS)
 
 

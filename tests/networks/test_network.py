@@ -5,7 +5,7 @@ import pytest
 from recurrent import plain_recurrent
 
 import tinyml
-from tinyml.models.layers import network_plan
+from tinyml.models.layers.network import plan, stages
 from tinyml.models.layers.recurrent import Variant
 
 RNG = np.random.default_rng(0)
@@ -40,7 +40,7 @@ def test_ragged_rows_give_what_the_equations_do(
     output, bidirectional, batch_first, in_parts, monkeypatch
 ):
     if in_parts:
-        monkeypatch.setattr(network_plan, "_NUMBERS_BETWEEN_LAYERS", 1)
+        monkeypatch.setattr(plan, "_NUMBERS_BETWEEN_LAYERS", 1)
     chain, x = layers(bidirectional), X.copy()
     x[np.arange(6) >= LENGTHS[:, None]] = np.nan
     network = tinyml.Network(chain, output, batch_first=batch_first)
@@ -60,11 +60,12 @@ def test_ragged_rows_give_what_the_equations_do(
 @pytest.mark.parametrize("batch_first", [True, False])
 @pytest.mark.parametrize("bidirectional", [False, True])
 @pytest.mark.parametrize("output", ["final", "last", "sequence"])
-def test_a_small_calls_shortcut_changes_nothing(output, bidirectional, batch_first):
+def test_a_small_calls_shortcut_changes_nothing(output, bidirectional, batch_first, monkeypatch):
     network = tinyml.Network(layers(bidirectional), output, batch_first=batch_first)
     x = np.ascontiguousarray(X[:6])
-    short = network._plan.small(x, batch_first)
-    np.testing.assert_array_equal(short, network.predict(x, lengths=[6] * 6), strict=True)
+    short = network.predict(x)
+    monkeypatch.setattr(stages, "run_small", lambda *_: None)
+    np.testing.assert_array_equal(short, network.predict(x), strict=True)
 
 
 @pytest.mark.parametrize("output", ["final", "last", "sequence"])

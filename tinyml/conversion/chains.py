@@ -9,8 +9,7 @@ import numpy as np
 
 from tinyml.models.layers import state_dicts
 from tinyml.models.layers.dense import Dense, Rescale, Stepwise
-from tinyml.models.layers.network import Network
-from tinyml.models.layers.network_plan import Layer
+from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.recurrent import GRU, LSTM, Recurrent, Variant
 from tinyml.runtime.arrays import Floats
 

@@ -9,6 +9,7 @@ from typing import Any
 # The kinds whose fields changed after version 1, each with the function here that rewrites them.
 _CHANGED_AFTER_1: dict[str, str] = {
     "Forecaster": "forecaster:from_version_1",
+    "Network": "networks:network",
 }
 
 

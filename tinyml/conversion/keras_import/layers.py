@@ -11,7 +11,7 @@ from tinyml.conversion.chains import CELLS, KERAS_GATES, recurrent_layer
 from tinyml.conversion.keras_import.settings import Settings, class_of
 from tinyml.conversion.refusals import ConversionError
 from tinyml.models.layers.dense import ACTIVATIONS, Dense, Rescale
-from tinyml.models.layers.network_plan import Layer
+from tinyml.models.layers.network import Layer
 from tinyml.models.layers.recurrent import Variant
 from tinyml.runtime.arrays import Floats
 

@@ -9,8 +9,8 @@ from tinyml.conversion.onnx_import.tensors import Tensor
 from tinyml.conversion.onnx_import.trace import FINAL_C, Reading, Stage, Trace, parts_of
 from tinyml.conversion.refusals import ConversionError, about
 from tinyml.models.layers.network import Network
+from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.runtime.arrays import Indices
 
 _NAMES = {"B": BATCH, "T": STEPS, "": FEATURES}

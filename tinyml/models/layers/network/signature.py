@@ -5,11 +5,13 @@ An axis is named "batch", "steps" or "features".
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyml.runtime.arrays import Floats, Indices
+from tinyml.models.layers.sequences import StepsError
+from tinyml.runtime.arrays import Floats, Indices, as_floats, require_finite
 from tinyml.runtime.model_file.fields import Fields
 
 BATCH, STEPS, FEATURES = USUAL_AXES = "batch", "steps", "features"
@@ -46,9 +48,21 @@ class Output(NamedTuple):
 
 
 class Signature:
-    def __init__(self, input_axes: tuple[str, ...], outputs: list[Output]) -> None:
+    """`state_inputs` describe further inputs, each some columns of the initial states, as an
+    `Output` does. `steps` is the only length at which the source is right, if it has one."""
+
+    def __init__(
+        self,
+        input_axes: tuple[str, ...],
+        outputs: list[Output],
+        state_inputs: Sequence[Output] = (),
+        steps: int | None = None,
+    ) -> None:
         self.input_axes, self.outputs = input_axes, outputs
-        for axes in (input_axes, *(output.axes for output in outputs)):
+        self.state_inputs, self.steps = list(state_inputs), steps
+        if not all(it.of_states for it in state_inputs):
+            raise ValueError("a network's further inputs are its states")
+        for axes in (input_axes, *(it.axes for it in outputs + self.state_inputs)):
             if set(axes) - set(USUAL_AXES) or max(axes.count(BATCH), axes.count(STEPS)) > 1:
                 raise ValueError(f"{axes} are not an array's axes")
         if input_axes.count(FEATURES) > 1 or not outputs:
@@ -64,7 +78,7 @@ class Signature:
         ]
 
     def require_fit(self, width: int, state_width: int, has_steps: bool) -> None:
-        for name, of_states, axes, columns in self.outputs:
+        for name, of_states, axes, columns in self.outputs + self.state_inputs:
             if (
                 columns.dtype.kind not in "iu"
                 or not 0 <= columns.min() <= columns.max() < (state_width if of_states else width)
@@ -72,6 +86,43 @@ class Signature:
                 or any(n != 1 for n, it in zip(columns.shape, axes, strict=True) if it != FEATURES)
             ):
                 raise ValueError(f"the output {name!r} does not fit the network's layers")
+
+    def require_steps(self, steps: int | None, lengths: Indices | None) -> None:
+        if steps != self.steps or lengths is not None:
+            got = "a carried state" if steps is None else steps if lengths is None else "fewer"
+            raise StepsError(
+                f"this model was exported for exactly {self.steps} step{'s' * (self.steps != 1)} "
+                f"and may be wrong at any other length, got {got}: export it again at the length "
+                "that you need, or with an open one"
+            )
+
+    def split_inputs(self, x: Any, state: Any) -> tuple[Any, Any]:
+        """The sequence and the states, which may have come as one list."""
+        listed = isinstance(x, list | tuple) and len(x) > 1 and state is None
+        if listed and np.ndim(x[0]) == len(self.input_axes):
+            return x[0], x[1:]
+        return x, state
+
+    def arrange_states(self, state: Any, rows: int) -> tuple[Floats, Indices]:
+        """The given states side by side, (rows, ·), and their columns among the network's."""
+        names = [it.name for it in self.state_inputs]
+        if not isinstance(state, Mapping):
+            arrays = _arrays_in(state)
+            state = dict(zip(names, arrays, strict=True)) if len(arrays) == len(names) else {}
+        if set(state) != set(names):
+            raise ValueError(f"state must have one array for each of {', '.join(names)}")
+        parts = []
+        for name, _, axes, columns in self.state_inputs:
+            array = as_floats(state[name], name)
+            shape = tuple(
+                rows if it == BATCH else n for it, n in zip(axes, columns.shape, strict=True)
+            )
+            if array.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+            require_finite(array, name)
+            by_row = np.moveaxis(array, axes.index(BATCH), 0) if BATCH in axes else array[None]
+            parts.append(np.broadcast_to(by_row.reshape(-1, columns.size), (rows, columns.size)))
+        return np.hstack(parts), np.concatenate([it.columns.ravel() for it in self.state_inputs])
 
     def arrange_input(self, x: Floats, features: int) -> Floats:
         """A 3-D view of `x`, with its features last."""
@@ -98,21 +149,42 @@ class Signature:
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
     def to_fields(self) -> dict[str, Any]:
-        outputs = [
-            it._asdict() | {"axes": list(it.axes), "columns": it.columns.astype(np.int32)}
-            for it in self.outputs
-        ]
-        return {"input_axes": list(self.input_axes), "outputs": outputs}
+        outputs, state_inputs = (
+            [
+                it._asdict() | {"axes": list(it.axes), "columns": it.columns.astype(np.int32)}
+                for it in arrays
+            ]
+            for arrays in (self.outputs, self.state_inputs)
+        )
+        return {
+            "input_axes": list(self.input_axes),
+            "outputs": outputs,
+            "state_inputs": state_inputs,
+            "steps": self.steps,
+        }
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Signature:
-        outputs = [
-            Output(
-                it.take("name", str),
-                it.take("of_states", bool),
-                tuple(it.items("axes", str)),
-                it.take("columns", np.ndarray),
-            )
-            for it in map(fields.group, fields.items("outputs", dict))
-        ]
-        return cls(tuple(fields.items("input_axes", str)), outputs)
+        outputs, state_inputs = (
+            [
+                Output(
+                    it.take("name", str),
+                    it.take("of_states", bool),
+                    tuple(it.items("axes", str)),
+                    it.take("columns", np.ndarray),
+                )
+                for it in map(fields.group, fields.items(name, dict))
+            ]
+            for name in ("outputs", "state_inputs")
+        )
+        axes = tuple(fields.items("input_axes", str))
+        return cls(axes, outputs, state_inputs, fields.take("steps", int | None))
+
+
+def _arrays_in(nest: Any) -> list[Any]:
+    """Tuples and lists of arrays may be nested, as an LSTM's pair is among its layers' states."""
+    if isinstance(nest, list | tuple) and any(
+        hasattr(it, "shape") or isinstance(it, tuple) for it in nest
+    ):
+        return [array for part in nest for array in _arrays_in(part)]
+    return list(nest) if isinstance(nest, tuple) else [nest]

@@ -1,0 +1,1 @@
+"""Writes a network as an ONNX graph."""
