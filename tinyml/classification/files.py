@@ -21,8 +21,8 @@ from tinyml.readings.report import Report, listed, quoted
 from tinyml.runtime.arrays import Floats
 from tinyml.tables.sheet import Options, read_sheet
 from tinyml.tables.sources import FilePath
-from tinyml.tables.stamps import AmbiguousDateError, Order
 from tinyml.tables.table import typed_table
+from tinyml.tables.times.stamps import AmbiguousDateError, Order
 from tinyml.tables.values import read_categories
 
 

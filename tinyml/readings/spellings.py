@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from tinyml.readings.units import unit_spelt
+
 _ERRORS = "#VALUE! #DIV/0! #N/A #NAME? #NULL! #NUM! #REF! #SPILL! #CALC! #ERROR! #WERT! #NV #ZAHL!"
 # Missing in any column.
 BLANKS = frozenset(
@@ -29,17 +31,14 @@ STATES = {
     for word, value in zip(pair.split("/"), (1.0, 0.0), strict=True)
 }
 
-UNIT = (
-    r"%\s?(?:rh)?|[°º]\s?[cfk]?|deg\s?[cf]?|[kmg]?(?:wh?|va|hz)|[km]?[va]|[hk]?pa|m?bar|psi|pp[mb]"
-    r"|lu?x|dba?|dbm|rpm|[cfk]|[ckm]?m|m/s|km/h|mph|l/(?:s|min|h)|m3(?:/h)?|w/m2|[μu]g/m3|cfm|gpm"
-    r"|k?g|m?s|min|h|rt|inhg"
-)
+# Counted with no conversion, unlike `units.UNITS`. "Mil" and "Bil" shorten large numbers.
+_OTHER_UNITS = re.compile(r"[°$€£¥]|dba?|dbm|rpm|m3|m?s|min|h|mil|bil")
 _DECORATED = re.compile(
-    rf"(?P<before>[-+(]?)(?P<currency>[$€£¥]?)(?P<digits>[\d.,' ]*\d\.?(?:e[-+]?\d+)?)"
-    rf"(?P<after>[-)]?) ?(?P<unit>{UNIT}|[$€£¥])?",
+    r"(?P<before>[-+(]?)(?P<currency>[$€£¥]?)(?P<digits>[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)"
+    r"(?P<after>[-)]?) ?(?P<unit>[^-+\d.,:/ ].{0,11})?",
     re.ASCII,
 )
-_GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+)(?:[{1}]\d*)?(?:e[-+]?\d+)?"
+_GROUPED = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+)(?:[{1}]\d*)?(?:[eE][-+]?\d+)?"
 _WITH_POINT = re.compile(_GROUPED.format(",", "."))
 _WITH_COMMA = re.compile(_GROUPED.format(".", ","))
 _PLAIN = re.compile(r"-?[0-9]{1,30}(\.([0-9]{1,2}|[0-9]{4,30}))?")
@@ -59,10 +58,16 @@ class Number(NamedTuple):
 NO_NUMBER = Number(math.nan, math.nan)
 
 
-def read_number(cell: str) -> Number:
+def known_unit(text: str) -> str:
+    """The symbol of the unit that `text` spells, even one that converts to no other, or ""."""
+    return text.lower() if _OTHER_UNITS.fullmatch(text.lower()) else unit_spelt(text)
+
+
+def read_number(cell: str, any_unit: bool = False) -> Number:
+    """With `any_unit`, whatever short text follows the number is its unit."""
     if _PLAIN.fullmatch(cell):
         return Number(float(cell), math.nan if "." in cell else float(cell))
-    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    text = unicodedata.normalize("NFKC", cell.replace("º", "°")).strip()
     if text.startswith(('="', "'")):
         text = text.strip("='\"")
     match = len(text) < 64 and _DECORATED.fullmatch(re.sub("[−–]", "-", text).replace("’", "'"))
@@ -70,7 +75,8 @@ def read_number(cell: str) -> Number:
         return NO_NUMBER
     before, currency, digits, after, unit = match.groups()
     sign = {"": 1, "+": 1, "-": -1, "()": -1}.get(before + after)
-    if sign is None:
+    symbol = known_unit(unit) if unit else currency
+    if sign is None or (unit and not symbol and not any_unit):
         return NO_NUMBER
     return Number(
         sign * float(digits.translate(_POINT_DIGITS))
@@ -79,7 +85,7 @@ def read_number(cell: str) -> Number:
         sign * float(digits.translate(_COMMA_DIGITS))
         if _WITH_COMMA.fullmatch(digits)
         else math.nan,
-        currency or unit or "",
+        symbol or unit or "",
     )
 
 

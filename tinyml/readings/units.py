@@ -19,22 +19,31 @@ class Unit(NamedTuple):
 
 
 UNITS = {
-    "°C": Unit("temperature", spellings="c oc degc degreec degreesc celsius degreescelsius"),
-    "°F": Unit("temperature", 5 / 9, -160 / 9, "f of degf degreef degreesf fahrenheit"),
+    "°C": Unit("temperature", spellings="c oc *c degc degreec degreesc celsius degreescelsius"),
+    "°F": Unit("temperature", 5 / 9, -160 / 9, "f of *f degf degreef degreesf fahrenheit"),
     "K": Unit("temperature", 1, -273.15, "°k kelvin"),
     "%": Unit("share", spellings="%rh %h rh% percent pct"),
     "W": Unit("power", spellings="watt watts"),
     "kW": Unit("power", 1e3, spellings="kilowatt kilowatts"),
     "MW": Unit("power", 1e6),
+    "GW": Unit("power", 1e9),
     "mW": Unit("power", 1e-3),
     "BTU/h": Unit("power", 0.29307107, spellings="btu/hr btuh"),
     "RT": Unit("power", 3516.8528),
     "Wh": Unit("energy"),
     "kWh": Unit("energy", 1e3),
     "MWh": Unit("energy", 1e6),
+    "GWh": Unit("energy", 1e9),
+    "kJ": Unit("energy", 1 / 3.6),
+    "MJ": Unit("energy", 1e3 / 3.6),
+    "GJ": Unit("energy", 1e6 / 3.6),
+    "VA": Unit("apparent power"),
+    "kVA": Unit("apparent power", 1e3),
+    "MVA": Unit("apparent power", 1e6),
     "Pa": Unit("pressure"),
     "hPa": Unit("pressure", 100, spellings="mbar"),
     "kPa": Unit("pressure", 1e3),
+    "MPa": Unit("pressure", 1e6),
     "bar": Unit("pressure", 1e5),
     "psi": Unit("pressure", 6894.757),
     "inHg": Unit("pressure", 3386.389),
@@ -51,12 +60,29 @@ UNITS = {
     "ppm": Unit("concentration"),
     "ppb": Unit("concentration", 1e-3),
     "lx": Unit("light", spellings="lux"),
+    "klx": Unit("light", 1e3, spellings="klux"),
     "W/m²": Unit("irradiance"),
+    "kW/m²": Unit("irradiance", 1e3),
     "V": Unit("voltage", spellings="volt volts"),
     "mV": Unit("voltage", 1e-3),
     "kV": Unit("voltage", 1e3),
     "A": Unit("current", spellings="amp amps"),
     "mA": Unit("current", 1e-3),
+    "µA": Unit("current", 1e-6, spellings="ua"),
+    "kA": Unit("current", 1e3),
+    "Hz": Unit("frequency"),
+    "kHz": Unit("frequency", 1e3),
+    "MHz": Unit("frequency", 1e6),
+    "GHz": Unit("frequency", 1e9),
+    "µg/m³": Unit("density", spellings="ug/m3"),
+    "mg/m³": Unit("density", 1e3),
+    "g/m³": Unit("density", 1e6),
+    "mm": Unit("length", 1e-3),
+    "cm": Unit("length", 1e-2),
+    "m": Unit("length"),
+    "km": Unit("length", 1e3),
+    "g": Unit("mass"),
+    "kg": Unit("mass", 1e3),
 }
 
 
@@ -74,7 +100,9 @@ _SYMBOLS = {
 _BRACKETED = re.compile(r"(.*\S)\s*[(\[]([^()\[\]]{1,20})[)\]]\s*", re.DOTALL)
 _LAST_WORD = re.compile(r"(.*[^\s_,])[\s_,]+([^\s_,]{1,20})\s*", re.DOTALL)
 # As a name's last word, these more often mean something else: `room_c`, `phase_a`, `share_of`.
-_DOUBTFUL_WORDS = frozenset({"c", "f", "k", "a", "v", "w", "of", "oc", "rt", "pa", "ma", "bar"})
+_DOUBTFUL_WORDS = frozenset({*"cfkavwmg", "of", "oc", "rt", "pa", "ma", "ka", "ua", "va", "bar"})
+# Loggers add their serial number or their interval: `Air, °C (S/N: 1)`, `Air [C](Hourly)`.
+_REMARK = re.compile(r"(.*\S)\s*\([^()]*\)\s*", re.DOTALL)
 
 
 def unit_spelt(text: str) -> str:
@@ -91,6 +119,9 @@ def split_unit(name: str) -> tuple[str, str]:
         is_temperature = "temp" in match[1].lower() and unit in ("°C", "°F")
         if is_temperature or match[2].lower() not in _DOUBTFUL_WORDS:
             return match[1], unit
+    if (match := _REMARK.fullmatch(name)) and not _REMARK.fullmatch(match[1]):
+        stem, unit = split_unit(match[1])
+        return (stem, unit) if unit else (name, "")
     return name, ""
 
 

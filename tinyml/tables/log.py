@@ -12,14 +12,14 @@ with needs("tables"):
     import pandas as pd
 
 from tinyml.readings.report import Report, count, listed
-from tinyml.tables.file_roles import name_sensors
-from tinyml.tables.instants import Clock, read_times
-from tinyml.tables.merging import merge
-from tinyml.tables.series import Series, split_into_series
+from tinyml.tables.sensors.file_roles import name_sensors
+from tinyml.tables.sensors.merging import merge
+from tinyml.tables.sensors.series import Series, split_into_series
 from tinyml.tables.sheet import Options, read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.table import note_columns
-from tinyml.tables.time_columns import find_time_columns, side_by_side
+from tinyml.tables.times.columns import find_time_columns, side_by_side
+from tinyml.tables.times.instants import Clock, read_times
 
 
 def read_log(

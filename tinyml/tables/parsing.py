@@ -13,10 +13,10 @@ from pandas.api.types import union_categoricals
 from tinyml.readings.report import Report
 from tinyml.readings.spellings import BLANKS
 from tinyml.runtime.threads import get_num_threads, run_parts
-from tinyml.tables.layout import Layout
+from tinyml.tables.layout.header import Layout
+from tinyml.tables.layout.sample import CLOCK, DATE, NUMBER, WORD, kind_of
+from tinyml.tables.layout.sections import Body
 from tinyml.tables.progress import progress_bar
-from tinyml.tables.sample import CLOCK, DATE, NUMBER, WORD, kind_of
-from tinyml.tables.trimming import Body
 from tinyml.tables.values import Cells
 
 # A piece's tokens stay in the cache, and each column's overhead is spread over many rows.

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from tinyml.readings.names import match_column
 from tinyml.readings.report import Report, count, quoted
 from tinyml.readings.spellings import decimal_shown, thousands_shown
-from tinyml.tables import trimming
-from tinyml.tables.layout import Layout, find_layout
+from tinyml.tables.layout import sections as trimming
+from tinyml.tables.layout.header import Layout, find_layout
+from tinyml.tables.layout.sample import SEPARATORS
 from tinyml.tables.parsing import column_type, parse_columns
-from tinyml.tables.sample import SEPARATORS
 from tinyml.tables.sources import FilePath, open_source
+from tinyml.tables.times.zones import named_zone
 from tinyml.tables.values import Cells, Values, read_values
-from tinyml.tables.zones import named_zone
 
 MAX_CELLS = 400_000_000
 

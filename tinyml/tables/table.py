@@ -14,14 +14,14 @@ with needs("tables"):
 
 from tinyml.readings.names import find_column
 from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.tables.instants import Clock, TimedSheet
 from tinyml.tables.sheet import Options, Sheet, is_empty, read_sheet
 from tinyml.tables.sources import FilePath
-from tinyml.tables.stamps import NO_TIME, Order
-from tinyml.tables.time_columns import TimeColumns, find_time_columns
-from tinyml.tables.time_values import read_stamps
+from tinyml.tables.times.columns import TimeColumns, find_time_columns
+from tinyml.tables.times.instants import Clock, TimedSheet
+from tinyml.tables.times.stamps import NO_TIME, Order
+from tinyml.tables.times.values import read_stamps
+from tinyml.tables.times.zones import time_index
 from tinyml.tables.values import read_categories
-from tinyml.tables.zones import time_index
 
 
 def read_table(

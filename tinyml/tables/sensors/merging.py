@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.report import Report, count, quoted
-from tinyml.tables.series import Series
+from tinyml.tables.sensors.series import Series
 from tinyml.tables.sheet import MAX_CELLS
-from tinyml.tables.stamps import DAY, Micros, is_rising, spell
+from tinyml.tables.times.stamps import DAY, Micros, is_rising, spell
+from tinyml.tables.times.zones import time_index
 from tinyml.tables.values import Values, read_categories
-from tinyml.tables.zones import time_index
 
 # Where clocks start when a logger boots without the time.
 _BOOT_DAYS = np.array(["1900", "1970", "1980", "2000"], "datetime64[us]").view(np.int64)

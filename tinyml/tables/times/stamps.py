@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.report import Report, quoted
-from tinyml.tables.stamp_grammar import Shape, shape_of
+from tinyml.tables.times.grammar import Shape, shape_of
 
 # Times are microseconds since 1970, with NumPy's own value for "not a time".
 Micros = NDArray[np.int64]

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from tinyml.readings.names import counts_rows, find_column, names_identifier, words
 from tinyml.readings.report import count, listed, quoted
-from tinyml.tables.instants import Clock, TimedSheet
-from tinyml.tables.long_layout import Keys, find_keys, value_column
+from tinyml.tables.sensors.keys import Keys, find_keys, value_column
 from tinyml.tables.sheet import Sheet, is_empty
-from tinyml.tables.stamps import HOUR, NO_TIME, Micros, is_rising, spell
+from tinyml.tables.times.instants import Clock, TimedSheet
+from tinyml.tables.times.stamps import HOUR, NO_TIME, Micros, is_rising, spell
+from tinyml.tables.times.zones import repeated_hour
 from tinyml.tables.values import Cells, Values, read_values
-from tinyml.tables.zones import repeated_hour
 
 _CHANGE_NAME = re.compile(r"\b(changed?|updated)\b")
 

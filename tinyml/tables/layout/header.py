@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from tinyml.readings.names import folded, tidy
 from tinyml.readings.report import Report, count, quoted
-from tinyml.readings.spellings import UNIT, is_missing
-from tinyml.tables.sample import (
+from tinyml.readings.spellings import is_missing, known_unit
+from tinyml.tables.layout.sample import (
     CLOCK,
     DATE,
     EMPTY,
@@ -23,9 +23,7 @@ from tinyml.tables.sample import (
     last_rows,
 )
 
-_UNIT_CELL = re.compile(
-    rf"[(\[].*[)\]]|{UNIT}|-+|units?|celsius|fahrenheit|percent|utc|[dmyhs]{{2,4}}[-/.:].*"
-)
+_UNIT_CELL = re.compile(r"[(\[].*[)\]]|-+|units?|utc|[dmyhs]{2,4}[-/.:].*")
 
 
 @dataclass
@@ -111,12 +109,16 @@ def _fits(row: Row, body: _Body) -> bool:
     return numbers > 0 and numbers >= pairs.count((NUMBER, WORD))
 
 
+def _is_unit(cell: str) -> bool:
+    return bool(known_unit(cell.strip()) or _UNIT_CELL.fullmatch(folded(cell)))
+
+
 def _is_units(row: Row, body: _Body) -> bool:
     cells = zip(body.kinds, row.cells, strict=False)
     filled = [cell for kind, cell in cells if kind not in (WORD, EMPTY) and cell.strip()]
     words = [cell for cell in filled if not is_missing(cell)]
     if len(words) == 1 and DATE not in body.kinds:
-        return bool(_UNIT_CELL.fullmatch(folded(words[0])))  # Or else a label, such as "hold".
+        return _is_unit(words[0])  # Or else a label, such as "hold".
     return bool(words) or (bool(filled) and set(row.cells) <= {"", "-"})
 
 
@@ -147,8 +149,8 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
     def merit(position: int) -> tuple[float, int]:
         """Distinct names, one a column. Rows of units, groups and settings have fewer."""
         row = rows[position]
-        names = {cell for cell in row.cells if cell and not _UNIT_CELL.fullmatch(folded(cell))}
-        units = sum(bool(_UNIT_CELL.fullmatch(folded(cell))) for cell in row.cells)
+        names = {cell for cell in row.cells if cell and not _is_unit(cell)}
+        units = sum(map(_is_unit, row.cells))
         columns = len(body.kinds)
         score = min(len(names), columns) + units / (2 if units >= len(names) else 1) - row.typed / 2
         # A comment can be the header, but gives way to a plain row of names below it.

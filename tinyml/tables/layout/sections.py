@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tinyml.readings.names import words
 from tinyml.readings.report import Report, count, quoted
-from tinyml.tables.layout import Layout
-from tinyml.tables.sample import CLOCK, DATE, WORD, Row, is_comment, split_rows
+from tinyml.tables.layout.header import Layout
+from tinyml.tables.layout.sample import CLOCK, DATE, WORD, Row, is_comment, split_rows
 
 _COMMENT_START = re.compile(b"#(?<=\n#)")  # The rare byte comes first, for speed.
 _SUMMARY = re.compile(

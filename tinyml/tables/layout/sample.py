@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tinyml.readings.report import Report
 from tinyml.readings.spellings import is_missing, is_number
-from tinyml.tables.stamp_grammar import shape_of
+from tinyml.tables.times.grammar import shape_of
 
 MAX_COLUMNS = 20_000
 _SAMPLE_LINES, _MOST_COMMENTS, _SAMPLE_BYTES = 300, 2000, 2**20

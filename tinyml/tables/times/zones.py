@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.tables.stamps import DAY, HOUR, MINUTE, NO_TIME, Micros, Stamps, spell
+from tinyml.tables.times.stamps import DAY, HOUR, MINUTE, NO_TIME, Micros, Stamps, spell
 
 # Hours from UTC. CST and IST are left out: each names several zones.
 _ABBREVIATIONS = {

@@ -6,11 +6,11 @@ from datetime import UTC, tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.tables import zones
 from tinyml.tables.sheet import Options, Sheet
-from tinyml.tables.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
-from tinyml.tables.time_columns import TimeColumns
-from tinyml.tables.time_values import read_stamps
+from tinyml.tables.times import zones
+from tinyml.tables.times.columns import TimeColumns
+from tinyml.tables.times.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
+from tinyml.tables.times.values import read_stamps
 
 
 @dataclass

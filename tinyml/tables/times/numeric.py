@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.tables.stamps import (
+from tinyml.tables.times.stamps import (
     NO_TIME,
     SECOND,
     Micros,

@@ -11,7 +11,7 @@ from tinyml.readings.names import names_identifier, words
 from tinyml.readings.report import Report
 from tinyml.readings.spellings import is_number
 from tinyml.tables.sheet import Sheet
-from tinyml.tables.stamps import Micros, is_rising
+from tinyml.tables.times.stamps import Micros, is_rising
 from tinyml.tables.values import Cells, read_categories
 
 Codes = NDArray[np.intp]

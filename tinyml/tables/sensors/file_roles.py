@@ -9,8 +9,8 @@ import pandas as pd
 
 from tinyml.readings.names import folded
 from tinyml.readings.report import Report, listed
-from tinyml.tables.long_layout import value_column
-from tinyml.tables.series import Series
+from tinyml.tables.sensors.keys import value_column
+from tinyml.tables.sensors.series import Series
 
 _PERIOD = re.compile(
     r"[-_ .]*((19|20)\d\d([-_.]?\d\d){0,2}|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov"

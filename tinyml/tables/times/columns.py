@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.names import find_column, words
-from tinyml.tables.numeric_times import EPOCH_UNITS, clock_form, number_form
 from tinyml.tables.sheet import Options, Sheet, is_empty
-from tinyml.tables.stamp_grammar import Shape, shape_of
-from tinyml.tables.zones import zone_in_name
+from tinyml.tables.times.grammar import Shape, shape_of
+from tinyml.tables.times.numeric import EPOCH_UNITS, clock_form, number_form
+from tinyml.tables.times.zones import zone_in_name
 
 _TIME_NAME = re.compile(
     r"\b(date ?times?|time ?stamps?|dates?|epoch|unix ?time|ts|datum|zeitstempel|fecha|created"

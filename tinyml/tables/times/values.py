@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from tinyml.readings.report import Report, listed, quoted
-from tinyml.tables.numeric_times import (
+from tinyml.tables.sheet import Options, Sheet, is_empty
+from tinyml.tables.times.columns import calendar_parts, column_numbers, form_of_clock
+from tinyml.tables.times.numeric import (
     EPOCH_UNITS,
     number_form,
     read_clock,
     spell_clock,
     stamps_from_numbers,
 )
-from tinyml.tables.sheet import Options, Sheet, is_empty
-from tinyml.tables.stamps import (
+from tinyml.tables.times.stamps import (
     DAY,
     NO_TIME,
     ORDERS,
@@ -27,8 +28,7 @@ from tinyml.tables.stamps import (
     parse_stamps,
     stamps_from_parts,
 )
-from tinyml.tables.time_columns import calendar_parts, column_numbers, form_of_clock
-from tinyml.tables.zones import resolve_abbreviations
+from tinyml.tables.times.zones import resolve_abbreviations
 
 _PLAIN_FORMAT = re.compile(r"%([dmyY])[-/.]%([dm])[-/.]%([dyY])(?:[ T]%[HI]:%M(?::%S)?(?: ?%p)?)?")
 

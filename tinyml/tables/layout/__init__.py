@@ -1,0 +1,1 @@
+"""Where the tables are in a text: separator, header, rows, and the lines between them."""

@@ -1,0 +1,1 @@
+"""From the rows of logs to one column for each sensor."""

@@ -1,0 +1,1 @@
+"""From the cells that give a row's time to an instant."""
