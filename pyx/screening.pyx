@@ -6,7 +6,7 @@ What later readings show about earlier ones is written back as verdicts of their
 
 cimport numpy as cnp
 from buffers cimport data_of, size_of
-from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
+from libc.math cimport NAN, fabs, fmax, fmin, isfinite, isnan, sqrt
 from libc.stdint cimport int64_t, uint8_t
 
 cnp.import_array()
@@ -23,16 +23,18 @@ cdef enum Verdict:  # As in faults.py.
 cdef enum:
     LONGEST_GLITCH = 3  # Readings in a row.
     LONGEST_PAUSE = 4  # Paces. A longer gap between equal readings does not count as being stuck.
+    MOST_COARSENESS = 16
 
 cdef struct Limits:  # The first fields of `Limits` in limits.py, which explains them.
     double low, high
     double usual_low, usual_high
     double jump, pace
-    double stuck_after, floor, ceiling
+    double stuck_after, usual_move, floor, ceiling
 
 cdef struct Memory:  # All that the rule knows of one sensor's past. It starts as NaN.
     double value, time, verdict  # Of the last reading.
     double unchanged_for
+    double resolution  # About the smallest of its recent moves.
     double believed, believed_time  # The last reading that was believed.
     double jumps, jump_time  # How many have been jumps since then, and when the first came.
 
@@ -60,6 +62,15 @@ cdef inline bint is_within_reach(
     return move <= limits.jump or move <= limits.jump * sqrt(elapsed / limits.pace)
 
 
+cdef inline bint is_stuck(double value, const Limits* limits, const Memory* past) noexcept nogil:
+    """A sensor that is now rounded more coarsely than in training repeats itself for longer."""
+    cdef double coarseness = fmin(fmax(past.resolution / limits.usual_move, 1), MOST_COARSENESS)
+    return (
+        past.unchanged_for > limits.stuck_after * coarseness
+        and limits.floor < value < limits.ceiling
+    )
+
+
 cdef inline Verdict verdict_on(
     double value, double time, const Limits* limits, const Memory* past, Codes codes,
 ) noexcept nogil:
@@ -75,7 +86,7 @@ cdef inline Verdict verdict_on(
         return ERROR_CODE
     if not limits.low <= value <= limits.high:
         return IMPLAUSIBLE
-    if past.unchanged_for > limits.stuck_after and limits.floor < value < limits.ceiling:
+    if past.unchanged_for > limits.stuck_after and is_stuck(value, limits, past):
         return STUCK
     if not is_jump:
         return BELIEVED
@@ -97,6 +108,7 @@ cdef inline Verdict take(
         past.unchanged_for += min(time - past.time, LONGEST_PAUSE * limits.pace)
     else:
         past.unchanged_for = 0
+        past.resolution = fmin(fabs(value - past.value), 1.25 * past.resolution)
     cdef Verdict verdict = verdict_on(value, time, limits, past, codes)
     if verdict == BELIEVED or verdict == CONFIRMED_LATER:
         past.believed, past.believed_time, past.jumps = value, time, 0
@@ -147,7 +159,7 @@ cdef void judge_apart(
     const double* values, Py_ssize_t rows, Py_ssize_t stride, const Limits* limits, Codes codes,
     uint8_t* verdicts,
 ) noexcept nogil:
-    cdef Memory no_past = Memory(NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN)
+    cdef Memory no_past = Memory(NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN)
     cdef Py_ssize_t row
     for row in range(rows):
         if not isnan(values[row * stride]):

@@ -21,7 +21,7 @@ def recent_cells(
 ) -> tuple[Cells, int]:
     """At least the last `wanted` cells, and the tick of the origin. `history` is `loaded`."""
     # A sensor that was stuck as those cells began must be found so.
-    stuck_after = [sensor.limits.stuck_after for sensor in grid.sensors]
+    stuck_after = [2 * sensor.limits.stuck_after for sensor in grid.sensors]
     span = (wanted + 8) * grid.step + int(max(filter(np.isfinite, stuck_after), default=0))
     readings = _readings(grid, history, span, recent := Report())
     if _pause(readings) > int(grid.patience[0]) * grid.step or _ends_with(readings, plan):

@@ -7,8 +7,8 @@ import numpy as np
 
 from tinyml.readings.clock import HOUR, Integers
 from tinyml.readings.faults import Hindsight
-from tinyml.readings.grid import Cells, Grid, Readings
-from tinyml.readings.log import CONFIRMING_ROWS, rows_before_leap
+from tinyml.readings.grid import Cells, Flags, Grid, Readings
+from tinyml.readings.log import CONFIRMING_ROWS, LONGEST_LEAP, rows_before_leap
 from tinyml.readings.messages import NOT_GIVEN, MessageReader
 from tinyml.readings.report import Report, listed
 from tinyml.readings.sensors import per_channel
@@ -146,16 +146,21 @@ class Feed:
                 )
             self._too_late = [time]
         self._too_late[1:] = [*self._too_late[1:][-CONFIRMING_ROWS:], time]
-        # Going back must lose less than going on has lost already.
         later = ticks >= grid.tick_of(self._too_late[0])
-        at_stake = np.count_nonzero(~np.isnan(values[later]).all(axis=1))
-        lost = min((time - self._too_late[0]) // grid.step, self._kept_cells)
-        if len(self._too_late) <= CONFIRMING_ROWS or lost < at_stake:
+        if len(self._too_late) <= CONFIRMING_ROWS or not self._should_go_back(later):
             return True
         report.caution(f"the clock was set back to {grid.clock.spell(time)}; going on from there")
         self.reset()
         self._finished = Cells(ticks[~later], values[~later])
         return False
+
+    def _should_go_back(self, later: Flags) -> bool:
+        """Whether to give up the `later` cells for the readings that have been too late."""
+        (ticks, values), (first, *_, last) = self._finished, self._too_late
+        at_stake = ticks[later & ~np.isnan(values).all(axis=1)]
+        if not later.all() and (self.grid.time_of(at_stake) - last > LONGEST_LEAP).all():
+            return True  # These carry on from the history, and the later cells had leapt ahead.
+        return (last - first) // self.grid.step >= len(at_stake)
 
     @property
     def identity(self) -> int:

@@ -72,7 +72,7 @@ def learn_limits(
     believed = _believed(limits, None, values)
     values, times = values[believed], times[believed]
     if _is_counter(values):
-        return limits._replace(low=-math.inf, high=math.inf, usual_high=math.inf)
+        return limits._replace(low=-math.inf, high=math.inf)
     if planned or _SETTING_NAME.search(words(name)) or len(values) < 20:
         return limits
 
@@ -87,7 +87,11 @@ def learn_limits(
     elif not believed.all():
         limits = _around(float(values[believed].min()), float(values[believed].max()), kind)
     limits = limits._replace(jump=jump, pace=pace)
-    return limits._replace(stuck_after=_stuck_after(values, times, changes, limits))
+    if (stuck_after := _stuck_after(values, times, changes, limits)) == math.inf:
+        return limits
+    recent = changes[-_MOST_SAMPLED:]
+    usual_move = float(np.median(np.abs(values[recent] - values[recent - 1])))
+    return limits._replace(stuck_after=stuck_after, usual_move=usual_move)
 
 
 def margin(least: float, most: float, ranges: float = _LEVEL_MARGIN) -> float:
@@ -96,6 +100,10 @@ def margin(least: float, most: float, ranges: float = _LEVEL_MARGIN) -> float:
 
 
 def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
+    sample = np.sort(values[:: len(values) // _MOST_SAMPLED + 1])
+    others = sample[ERROR_CODES.take(ERROR_CODES.searchsorted(sample), mode="clip") != sample]
+    if not len(others) or (others[-1] <= 3 and not (others % 1).any()):  # A switch, or its stages.
+        return _AMOUNT
     quantity, spaced = quantity_of(unit), words(name)
     if quantity == "temperature" or _LEVEL_NAME.search(spaced):
         return _LEVEL
@@ -105,14 +113,10 @@ def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
         return _GAS
     if _is_state(values == 0, in_order):  # It switches off.
         return _AMOUNT
-    sample = values[:: len(values) // _MOST_SAMPLED + 1]
-    others = np.sort(sample[~np.isin(sample, ERROR_CODES)])
-    if not len(others):
-        return _AMOUNT
     low, middle, high = others[np.array([1, 5, 9]) * len(others) // 10].tolist()
-    if not -high / 50 <= low <= high / 2:  # It does not start from zero.
+    if low < high and not -high / 50 <= low <= high / 2:  # It does not start from zero.
         return _LEVEL
-    mostly_rests = middle - low < (high - low) / 5
+    mostly_rests = middle - low <= (high - low) / 5
     return _AMOUNT if mostly_rests else _AMOUNT._replace(has_bursts=None)
 
 

@@ -15,8 +15,9 @@ class Limits(NamedTuple):
     usual_high: float = math.inf
     jump: float = math.inf  # A larger move within `pace` waits for later readings to confirm it.
     pace: float = 1.0  # The usual time between readings.
-    stuck_after: float = math.inf  # For how long a working sensor may repeat itself,
-    floor: float = -math.inf  # unless it rests at or beyond these, as a heater does when off.
+    stuck_after: float = math.inf  # For how long a working sensor may repeat itself.
+    usual_move: float = math.inf  # One that moves only in larger steps may do so for longer.
+    floor: float = -math.inf  # At or beyond these it may rest for ever, as a heater does when off.
     ceiling: float = math.inf
     least: float = -math.inf  # The range of the readings in training.
     most: float = math.inf
@@ -27,7 +28,7 @@ class Limits(NamedTuple):
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
         limits = cls(*(fields.take(name, float) for name in cls._fields))
-        durations = limits.pace, limits.stuck_after
-        if any(map(math.isnan, limits)) or limits.low > limits.high or min(durations) <= 0:
+        sizes = limits.pace, limits.stuck_after, limits.usual_move
+        if any(map(math.isnan, limits)) or limits.low > limits.high or min(sizes) <= 0:
             raise ValueError("a column's limits are impossible")
         return limits
