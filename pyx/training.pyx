@@ -270,19 +270,21 @@ cdef class Scoring:
     def pieces(self):
         return self.shares.pieces
 
-    def visit(self, x, lengths, cnp.ndarray targets not None, weights, rows):
+    def visit(self, x, lengths, cnp.ndarray targets not None, weights, baseline, rows):
         """Arrays are (steps, batch, ·). `rows` lists the rows to take, longest first."""
         cdef Task* task = &self.task
         cdef Py_ssize_t steps = size_of(x, 0), batch = size_of(x, 1)
-        cdef Py_ssize_t scored = steps if task.stages[task.count - 1].every_step else 1
+        cdef const Stage* last = task.stages + task.count - 1
+        cdef Py_ssize_t scored = steps if last.every_step else 1
         cdef int real = self.chain.real
-        self.shares.pieces, self.arrays = 0, (x, lengths, targets, weights, rows)
+        self.shares.pieces, self.arrays = 0, (x, lengths, targets, weights, baseline, rows)
         task.x_is_single = real_type_of(x) == cnp.NPY_FLOAT
         task.x = series_of(x, real_type_of(x), steps, batch, task.stages[0].outputs, False)
         task.targets = series_of(targets, real, scored, batch, task.target_count, False)
         task.weight_stride = weights is not None and size_of(weights, 2) != 1
         task.weights = series_of(
             weights, real, scored, batch, task.target_count if task.weight_stride else 1, False)
+        task.baseline = series_of(baseline, real, scored, batch, last.outputs, False)
         self.shares.steps, self.shares.batch = steps, batch
         choose_rows(&self.shares, rows, lengths)
         share_for_summing(&self.shares, self.chain.fewest_rows)

@@ -30,7 +30,9 @@ cdef struct Task:
     Loss loss
     Series x                     # Raw readings.
     bint x_is_single             # They are float32, whatever the chain is.
-    Series targets, weights      # With one step, unless the last stage keeps every step.
+    # These have one step, unless the last stage keeps every step. The last two may be absent.
+    Series targets, weights
+    Series baseline              # Added to the outputs.
     Py_ssize_t target_count      # In one row.
     Py_ssize_t weight_stride     # 0 if a row's targets share one weight.
     double noise, dropout
@@ -177,10 +179,15 @@ cdef inline int score_outputs(
 ) except -1 nogil:
     cdef const Stage* last = task.stages + task.count - 1
     cdef const floating* weights = NULL
-    cdef Py_ssize_t r, row, step
+    cdef const floating* baseline
+    cdef Py_ssize_t r, row, step, j
     for r in range(block.count):
         row = block.rows[r]
         for step in range(block.lengths[r] if last.every_step else 1):
+            if task.baseline.data != NULL:
+                baseline = <floating*>task.baseline.data + offset_in(task.baseline, step, row)
+                for j in range(last.outputs):
+                    outputs[j] += baseline[j]
             if task.weights.data != NULL:
                 weights = <floating*>task.weights.data + offset_in(task.weights, step, row)
             add_loss(&task.loss, outputs,

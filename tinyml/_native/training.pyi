@@ -34,6 +34,7 @@ class Scoring:
         lengths: Indices | None,
         targets: Floats,
         weights: Floats | None,
+        baseline: Floats | None,
         rows: Indices,
     ) -> None: ...
     def run(self, part: int = 0) -> None: ...

@@ -9,7 +9,7 @@ import numpy as np
 
 from tinyml._native import training as native
 from tinyml.models.layers.dense import Dense, Rescale
-from tinyml.models.layers.network_plan import Layer
+from tinyml.models.layers.network import Layer
 from tinyml.models.layers.recurrent import Recurrent
 from tinyml.runtime.arrays import Floats, Indices
 

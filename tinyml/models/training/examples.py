@@ -19,7 +19,8 @@ class Examples:
 
     `targets` is (N,) or (N, K), or (N, T, K) for a target at every step, in the network's dtype.
     NaN marks a missing target, and a class is its number. `weights` has the first one or more of
-    the targets' axes. `rows` says which rows to take, and in which order.
+    the targets' axes. `baseline` is another model's outputs, to which the chain's are added.
+    `rows` says which rows to take, and in which order.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Examples:
         targets: Floats,
         lengths: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        baseline: Floats | None = None,
     ) -> None:
         if not isinstance(x, Batch):
             given = as_floats(x, "x")
@@ -36,6 +38,7 @@ class Examples:
         self.rows: Indices = np.arange(x.rows, dtype=np.intp)
         self.every_step = targets.ndim == 3
         self.targets = self._by_step(targets)
+        self.baseline = None if baseline is None else self._by_step(baseline)
         self.weights: Floats | None = None
         if weights is not None:
             by_step = self._by_step(as_floats(weights, "weights", targets.dtype))

@@ -94,9 +94,8 @@ class Trainer:
         overflow: type[ValueError] | None,
     ) -> tuple[float, int]:
         batch = examples.batch
-        job.visit(
-            batch.x, batch.lengths, examples.targets, examples.weights, batch.longest_first(rows)
-        )
+        arrays = examples.targets, examples.weights, examples.baseline
+        job.visit(batch.x, batch.lengths, *arrays, batch.longest_first(rows))
         work = passes * self.chain.size * len(rows) * batch.total_steps / max(batch.rows, 1)
         threads = threads_for(work, min(job.pieces, self._most_threads or job.pieces))
         try:

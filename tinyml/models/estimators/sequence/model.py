@@ -9,8 +9,7 @@ import numpy as np
 
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.dense import Dense, Rescale
-from tinyml.models.layers.network import Network
-from tinyml.models.layers.network_plan import Layer
+from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.recurrent import LSTM, Recurrent
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
