@@ -23,8 +23,18 @@ def forecast_column(stdout):
 
 @pytest.mark.parametrize(
     ("rows", "value"),
-    [(-1, 85), (-1, -127), (-1, 0), (-1, -999), (-1, np.inf), (-1, 33.3), (-48, 65535)]
-    + [(slice(-3, None), 31.0), (slice(-30, -27), 17.5), (slice(-6, None), 0)],
+    [
+        (-1, 85),
+        (-1, -127),
+        (-1, 0),
+        (-1, -999),
+        (-1, np.inf),
+        (-1, 33.3),
+        (-48, 65535),
+        (slice(-3, None), 31.0),
+        (slice(-30, -27), 17.5),
+        (slice(-6, None), 0),
+    ],
 )
 def test_a_reading_that_cannot_be_true_is_missing(rows, value):
     log, model = home(12), plain_model()
