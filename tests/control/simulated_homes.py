@@ -213,5 +213,7 @@ def varied_homes(first_seed, count, schedules=SCHEDULES, steps=(15, 15, 5, 15, 3
     kinds = [(c, k, s) for s in schedules for k in CONTROLLERS for c in (False, True)]
     for i in range(count):
         (cooled, controller, schedule), step = kinds[i % len(kinds)], steps[i % len(steps)]
-        home = Home(first_seed + i, cooled=cooled, controller=controller, schedule=schedule, step=step)
+        home = Home(
+            first_seed + i, cooled=cooled, controller=controller, schedule=schedule, step=step
+        )
         yield f"{'cooled' if cooled else 'heated'}, {controller}, {schedule}", home
