@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -10,45 +11,78 @@ import pytest
 import tinyml
 
 PACKAGE = Path(tinyml.__file__).parent
-LAYERS = ["_native", "runtime", "models/layers", "models/estimators", "tables", "cli"]
-# Subjects reach kernels through models. Turning digits into numbers is no model's work.
-ALLOWED_EXTENSIONS = {"problems": {"digits"}, "forecasting": set(), "cli": set()}
+SUBJECTS = ["forecasting", "classification", "problems", "conversion"]
+# From the bottom up. The parts of one rank do not import each other.
+RANKS = [
+    ["_native"],
+    ["runtime"],
+    ["readings", "models/layers"],
+    ["models/training"],
+    ["models/estimators"],
+    ["tables", "migration"],
+    SUBJECTS,
+    ["loading.py", "plots"],
+    ["live"],
+    ["cli"],
+]
+PARTS = [part for rank in RANKS for part in rank if (PACKAGE / part).exists()]
 
 
-def imports_in(layer):
-    """Each dotted name that a layer's files import, anywhere in them."""
-    files = sorted((PACKAGE / layer).rglob("*.py"))
-    assert files
-    for path in files:
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from ((path.name, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert node.level == 0, f"{path} has a relative import"
-                yield from ((path.name, f"{node.module}.{alias.name}") for alias in node.names)
+def module_of(path):
+    name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    return name.removesuffix(".__init__")
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_imports_point_down(layer):
-    above = [name.replace("/", ".") for name in LAYERS[LAYERS.index(layer) + 1 :]]
-    forbidden = tuple(f"tinyml.{name}" for name in [*above, *tinyml.__all__])
-    assert [found for found in imports_in(layer) if found[1].startswith(forbidden)] == []
+MODULES = {module_of(path): path for path in sorted(PACKAGE.rglob("*.py"))}
 
 
-@pytest.mark.parametrize("layer", ALLOWED_EXTENSIONS)
-def test_upper_layers_touch_no_kernel(layer):
-    used = {
-        name.split(".")[2] for _, name in imports_in(layer) if name.startswith("tinyml._native.")
-    }
-    assert used <= ALLOWED_EXTENSIONS[layer]
+@cache
+def imports_of(module):
+    """Each dotted name that a module imports, anywhere in it."""
+    names = []
+    for node in ast.walk(ast.parse(MODULES[module].read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return names
 
 
-@pytest.mark.parametrize("layer", LAYERS[:4])
-def test_models_need_only_numpy(layer):
-    packages = {name.split(".")[0] for _, name in imports_in(layer)} - sys.stdlib_module_names
+def is_in(name, part):
+    return f"{name}.".startswith(f"tinyml.{part.removesuffix('.py').replace('/', '.')}.")
+
+
+def imports_in(part):
+    return [(m, name) for m in MODULES if is_in(m, part) for name in imports_of(m)]
+
+
+def test_every_module_has_a_rank():
+    unranked = [m for m in MODULES if not any(is_in(m, part) for part in PARTS)]
+    assert unranked == ["tinyml", "tinyml.__main__", "tinyml.models"]
+
+
+@pytest.mark.parametrize("part", PARTS[:-1])
+def test_imports_point_down(part):
+    rank = next(place for place, parts in enumerate(RANKS) if part in parts)
+    forbidden = [other for parts in RANKS[rank:] for other in parts if other != part]
+    forbidden += tinyml.__all__
+    assert [it for it in imports_in(part) if any(is_in(it[1], other) for other in forbidden)] == []
+
+
+@pytest.mark.parametrize("part", [part for part in PARTS[2:] if not part.startswith("models")])
+def test_kernels_are_reached_through_models(part):
+    used = {name.split(".")[2] for _, name in imports_in(part) if is_in(name, "_native")}
+    # Reading digits and judging readings are no model's work.
+    assert used <= {"problems": {"digits"}, "readings": {"screening"}}.get(part, set())
+
+
+@pytest.mark.parametrize("part", [part for rank in RANKS[:5] for part in rank] + ["migration"])
+def test_readings_and_models_need_only_numpy(part):
+    packages = {name.split(".")[0] for _, name in imports_in(part)} - sys.stdlib_module_names
     # Each is imported only for its own objects: scikit-learn's tags, pandas' intervals as labels.
     on_request = {"models/estimators": {"sklearn"}, "runtime": {"pandas"}}
-    assert packages <= {"numpy", "tinyml"} | on_request.get(layer, set())
+    assert packages <= {"numpy", "tinyml"} | on_request.get(part, set())
 
 
 def test_using_the_models_loads_nothing_but_numpy():

@@ -19,6 +19,7 @@ _HOMES = {
     "Network": "models.layers.network",
     "Pool1D": "models.layers.convolution",
     "Repeat": "models.layers.reshaping",
+    "ReadingWarning": "readings.report",
     "Rescale": "models.layers.dense",
     "Reshape": "models.layers.reshaping",
     "Residual": "models.layers.residual",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from tinyml.models.layers.residual import Residual as Residual
     from tinyml.problems.lstm import solve_lstm as solve_lstm
     from tinyml.problems.softmax import solve_softmax as solve_softmax
+    from tinyml.readings.report import ReadingWarning as ReadingWarning
     from tinyml.runtime.config import show_config as show_config
     from tinyml.runtime.threads import get_num_threads as get_num_threads
     from tinyml.runtime.threads import set_num_threads as set_num_threads

@@ -210,8 +210,16 @@ def _jump(values: Floats, times: Integers, pace: float) -> float:
     moves = moves[moves.searchsorted(0, "right") :]
     if not len(moves):
         return math.inf
-    fastest, noise = real_moves[-1 - len(real_moves) // 1000], moves[len(moves) * 3 // 4]
-    return float(max(2 * fastest, 6 * noise, (after.max() - after.min()) / 5))
+    noise, trend = moves[len(moves) * 3 // 4], np.sort(after)
+    span = trend[-1 - len(trend) // 50] - trend[len(trend) // 50]
+    return _limit_in_line(real_moves[len(real_moves) * 49 // 50 :], 2, max(6 * noise, span / 5))
+
+
+def _limit_in_line(rising: Floats, factor: float, at_least: float) -> float:
+    """`factor` times the largest value, leaving out any past the limit that smaller ones set."""
+    limits = np.maximum(factor * rising, at_least)
+    out_of_line = np.flatnonzero(rising[1:] > limits[:-1])
+    return float(limits[out_of_line[0] if len(out_of_line) else -1])
 
 
 def _stuck_after(
@@ -224,7 +232,4 @@ def _stuck_after(
     runs = (elapsed[lasts] - elapsed[firsts])[(limits.floor < levels) & (levels < limits.ceiling)]
     if len(runs) < 20 or len(np.unique(levels[:1000])) < 3:
         return math.inf
-    runs = np.sort(runs)[len(runs) * 9 // 10 :]
-    allowed = np.maximum(4 * runs, max(3 * HOUR, 8 * limits.pace))
-    out_of_line = np.flatnonzero(runs[1:] > allowed[:-1])
-    return float(allowed[out_of_line[0] if len(out_of_line) else -1])
+    return _limit_in_line(np.sort(runs)[len(runs) * 9 // 10 :], 4, max(3 * HOUR, 8 * limits.pace))
