@@ -49,7 +49,7 @@ def test_numbers(column, cells, expected):
         (["1.5", "-9999", "inf"], [1.5, NAN, NAN], "2 cells with -9999, inf"),
         (["985", "990", "1.020", "1.499"], [985, 990, 1020, 1499], "separates thousands"),
         (["-1", "hold", "+0.5", "-1"], ["-1", "hold", "+0.5", "-1"], "read as text"),
-        (["900 W", "1.2 kW"], ["900 W", "1.2 kW"], "mixes the units"),
+        (["900 W", "12 %"], ["900 W", "12 %"], "mixes the units"),
     ],
 )
 def test_nothing_is_retyped_without_a_word(column, cells, expected, warning):
@@ -58,7 +58,7 @@ def test_nothing_is_retyped_without_a_word(column, cells, expected, warning):
 
 
 def test_decimal_commas_that_start_late(column):
-    assert column(["1"] * 400 + ["1.500", "2,5"]).tolist()[-2:] == [1500, 2.5]
+    assert column(["1"] * 400 + ["1.500", "982,5"]).tolist()[-2:] == [1500, 982.5]
 
 
 def test_comma_that_could_be_either(column):
@@ -95,3 +95,9 @@ def test_written_text_is_no_formula():
     written = pd.read_csv(io.StringIO(out.getvalue()), dtype=str)
     assert written["'=name"].tolist() == kept + ["'" + cell for cell in guarded]
     assert set(written["p"]) == {"-0.25"}
+
+
+def test_written_text_cannot_steer_a_terminal():
+    out = io.StringIO()
+    write_csv(pd.DataFrame({"a\x9b2J": ["\x1b[31mred", "two\nlines\t开\u200d"]}), out)
+    assert out.getvalue() == 'a\ufffd2J\n\ufffd[31mred\n"two\nlines\t开\u200d"\n'

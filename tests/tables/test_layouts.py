@@ -196,7 +196,7 @@ def test_rooms_in_a_long_layout(write_file):
 
 
 def test_short_rows_are_reported(write_file):
-    report = read_log(write_file("time,temp,hum\n" + PLAIN + "2024-03-14 06:00:00,2")).attrs[
+    report = read_log(write_file("time,temp,hum\n" + PLAIN + "2024-03-14 06:00:00,2\n")).attrs[
         "report"
     ]
     assert any("1 row with fewer cells than the header, the first on line 32" in r for r in report)

@@ -128,5 +128,6 @@ def test_public_tables_match_pandas(data_dir, name):
 def test_public_file_for_each_point(data_dir):
     with pytest.warns(ReadingWarning, match="S-7_OA-T.csv: times with no zone take"):
         log = read_log(sorted((data_dir / "building-trends").iterdir()))
-    assert log.count().to_dict() == {"S-7_OA-T": 8640, "S-7_ZN-T": 8640, "S-7_OCC-C": 196}
+    assert log.count().to_dict() == {"S-7_OA-T": 8640, "S-7_ZN-T": 8640, "S-7_OCC-C": 8839}
+    assert log.attrs["held"] == ["S-7_OCC-C"]  # Its 196 rows are the changes of a timetable.
     assert log.loc[pd.Timestamp("2022-05-07 12:15-05:00")].tolist()[:2] == [69, 72.6]

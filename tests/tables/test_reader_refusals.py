@@ -10,6 +10,12 @@ from hypothesis import strategies as st
 
 from tinyml import read_log, read_table
 
+MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+STRINGS_PART = (
+    b'<Override PartName="/xl/strings.xml" ContentType="application/'
+    b'vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"/>'
+)
+
 
 @pytest.mark.parametrize(
     ("content", "message"),
@@ -29,7 +35,7 @@ from tinyml import read_log, read_table
         (b"a" * 2**21, "first lines are over the limit"),
         (gzip.compress(b"0" * 2**25), "unpacks to more than its limit of 16 MiB"),
         (
-            b"a," * 9_999 + b"a\n" + (b"1," * 9_999 + b"1\n") * 60 + b"\n" * 50_000,
+            b"a," * 9_999 + b"a\n" + (b"1," * 9_999 + b"1\n") * 60 + b"1\n" * 50_000,
             "400,000,000 cells",
         ),
     ],
@@ -50,12 +56,11 @@ def test_file_over_the_size_limit(tmp_path):
 @pytest.mark.parametrize(
     ("addition", "message"),
     [
-        (b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', "1,048,576 rows by 16,384"),
-        (b"<row>" + b"<c><v>1</v></c>" * 9000 + b"</row>" + b"<row/>" * 9000, "by 9,000 columns"),
+        (b'<row><c r="XFD1"><v>1</v></c></row>' * 9000, "unpacks to more than"),
         (b'<row><c t="s"><v>0</v></c></row>' * 9000, "unpacks to more than"),
         (b" " * 2**25, "unpacks to more than"),
     ],
-    ids=["far cell", "ragged", "one long string", "padding"],
+    ids=["far column", "one long string", "padding"],
 )
 def test_workbook_that_would_exhaust_memory(cases_dir, write_file, addition, message):
     packed = io.BytesIO()
@@ -63,11 +68,10 @@ def test_workbook_that_would_exhaust_memory(cases_dir, write_file, addition, mes
         zipfile.ZipFile(cases_dir / "logs/workbook.xlsx") as source,
         zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as copy,
     ):
-        copy.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 30_000}</t></si></sst>")
-        for name in set(source.namelist()) - {"xl/sharedStrings.xml"}:
-            copy.writestr(
-                name, source.read(name).replace(b"</sheetData>", addition + b"</sheetData>")
-            )
+        for name in source.namelist():
+            part = source.read(name).replace(b"</sheetData>", addition + b"</sheetData>")
+            copy.writestr(name, part.replace(b"</Types>", STRINGS_PART + b"</Types>"))
+        copy.writestr("xl/strings.xml", f'<sst xmlns="{MAIN}"><si><t>{"x" * 30_000}</t></si></sst>')
     with pytest.raises(ValueError, match=message):
         read_table(write_file(packed.getvalue()))
 
@@ -79,7 +83,7 @@ def test_bad_options(cases_dir):
         ({"encoding": "klingon"}, "unknown encoding"),
         ({"decimal": ";"}, "decimal must be"),
         ({"time": "Datun"}, "the nearest: 'Datum'"),
-        ({"time": "Fenster"}, "cannot read '0"),
+        ({"time": "Fenster"}, "only 4 different times in 'Datum', 'Fenster'"),
         ({"time_format": "%Q"}, "%Q"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -96,7 +100,7 @@ def test_bad_options(cases_dir):
 def test_missing_extra_says_what_to_install():
     code = "import sys; sys.modules['pandas'] = None; import tinyml; tinyml.read_log"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install pandas python-calamine chardet tqdm" in result.stderr
+    assert "pip install pandas openpyxl chardet tqdm" in result.stderr
 
 
 CELLS = [

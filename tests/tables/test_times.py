@@ -42,7 +42,10 @@ def test_what_strftime_writes_is_read_back(tmp_path_factory, time_format, moment
 @pytest.mark.parametrize(
     ("cells", "first"),
     [
-        (["01/02/2024 10:00"] * 500 + ["13/02/2024 10:00"], "2024-02-01 10:00:00"),
+        (
+            [f"01/02/2024 {10 + n // 60}:{n % 60:02}" for n in range(500)] + ["13/02/2024 10:00"],
+            "2024-02-01 10:00:00",
+        ),
         (["01/02/2024 23:00", "01/02/2024 23:30", "02/02/2024 00:00"], "2024-02-01 23:00:00"),
         (["01/02/2024 23:00", "01/02/2024 23:30", "01/03/2024 00:00"], "2024-01-02 23:00:00"),
         (["01.02.2024 10:00"], "2024-02-01 10:00:00"),
@@ -229,5 +232,5 @@ def test_a_time_of_day_may_be_a_reading(write_file, header, row, options, hours)
 
 
 def test_a_format_without_a_year_is_refused(times):
-    with pytest.raises(ValueError, match="has no year"):
+    with pytest.raises(ValueError, match="no year; give it with --year"):
         times(["31/12 23:00", "01/01 00:00"], time_format="%d/%m %H:%M")

@@ -10,6 +10,8 @@ _OPTIONS = {
     "encoding": ("NAME", "the text's encoding, as in cp932"),
     "decimal": ("MARK", "the decimal mark, where 1,234 leaves it open: . or ,"),
     "sheet": ("NAME", "the workbook's sheet (default: the largest)"),
+    "year": ("YEAR", "the year in which dates that have none begin"),
+    "start": ("TIME", "the moment from which elapsed seconds count, as in '2024-01-31 08:00'"),
 }
 
 

@@ -14,7 +14,7 @@ from tinyml.readings.units import split_unit
 
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|uuid|guid|serial|编号|序号)|#?|no|nr|row( no| number| num)?|index|idx"
-    r"|(record|line|sample|serial|sr|s) ?(no|number|num)|record|seq|unnamed:? \d+|column 1"
+    r"|(record|line|sample|serial|sr|s) ?(no|number|num)|record|seq|unnamed:? \d+"
 )
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 # Packages are named one by one: "tinyml" on PyPI is an unrelated project.
 PACKAGES = {
-    "tables": "pandas python-calamine chardet tqdm",
+    "tables": "pandas openpyxl chardet tqdm",
     "plot": "matplotlib",
     "convert": "onnx h5py",
     "fleet": "joblib",

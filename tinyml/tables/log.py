@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import tzinfo
+from datetime import date, tzinfo
 from typing import Any
 
 from tinyml.runtime.extras import needs
@@ -11,14 +11,20 @@ from tinyml.runtime.extras import needs
 with needs("tables"):
     import pandas as pd
 
-from tinyml.readings.report import Report, count, listed
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.tables.options import Options
 from tinyml.tables.sensors.file_roles import name_sensors
 from tinyml.tables.sensors.merging import merge
 from tinyml.tables.sensors.series import Series, split_into_series
-from tinyml.tables.sheet import Options, read_sheet
+from tinyml.tables.sheet import read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.table import note_columns
-from tinyml.tables.times.columns import find_time_columns, side_by_side
+from tinyml.tables.times.columns import (
+    clocks_across,
+    elapsed_column,
+    find_time_columns,
+    side_by_side,
+)
 from tinyml.tables.times.instants import Clock, read_times
 
 
@@ -31,6 +37,8 @@ def read_log(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    year: int | None = None,
+    start: str | date | None = None,
     warn: bool = True,
 ) -> pd.DataFrame:
     """Read sensor logs into a DataFrame with a sorted, unique DatetimeIndex and a column a sensor.
@@ -42,19 +50,16 @@ def read_log(
     timezone: converts times that have a zone, and is the zone of those that have none.
     time_format: a `strptime` format. `%d/%m/%Y` alone settles the order of day and month.
     encoding, decimal, sheet: the text's encoding, its decimal mark, the workbook's sheet.
+    year: the year in which dates that have none begin.
+    start: the moment from which a column of elapsed seconds counts, as in `2024-01-31 08:00`.
     warn: whether what was left out is also given as a `ReadingWarning`.
 
     `attrs["report"]` lists what was chosen and left out. `attrs["held"]` names the columns from a
     log of changes, whose states last until the next row and are already filled in up to it.
+    `attrs["units"]` gives the columns' units where they are known. `attrs["aliases"]` maps the
+    header's names to those that a key above the table gave instead.
     """
-    options = Options.given(
-        timezone,
-        time=time,
-        time_format=time_format,
-        encoding=encoding,
-        decimal=decimal,
-        sheet=sheet,
-    )
+    options = Options.given(time, timezone, time_format, encoding, decimal, sheet, year, start)
     report = Report()
     groups, zone = _read_series(path_or_paths, options, None, report)
     return report.attach(_log(groups[""], zone, report), warn)
@@ -90,12 +95,16 @@ def _read_series(
     sheets = []
     for path in paths:
         sheet = read_sheet(path, options, report, text=[by] if by else [])
-        columns = find_time_columns(sheet, options)
+        columns = find_time_columns(sheet, options, needed=True)
         if columns is None:
-            raise sheet.report.error(
-                f"found no dates in {listed(sheet.columns)}; name the column with --time "
-                "and its form with --time-format, as in '%d/%m/%Y %H:%M'"
-            )
+            advice = "name the column with --time and its form with --time-format, as in '%d/%m/%Y'"
+            if elapsed := elapsed_column(sheet):
+                advice = (
+                    f"if {quoted(elapsed)} counts from a start, give that with --start (start= in "
+                    f"Python), as in '2024-01-31 08:00'; or else {advice}"
+                )
+            raise sheet.report.error(f"found no dates in {listed(sheet.columns)}; {advice}")
+        sheet, columns = clocks_across(sheet, columns)
         sheets += [(sheet, columns)] if options.time or by else side_by_side(sheet, columns)
     if not sheets:
         raise ValueError("no file was given")

@@ -1,9 +1,9 @@
-"""The calls to pandas' parser: a piece of the file at a time, set up from the first rows."""
+"""The call to pandas' parser, on a piece of the table at a time."""
 
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,16 @@ from pandas.api.types import union_categoricals
 from tinyml.readings.report import Report
 from tinyml.readings.spellings import BLANKS
 from tinyml.runtime.threads import get_num_threads, run_parts
-from tinyml.tables.layout.header import Layout
 from tinyml.tables.layout.sample import CLOCK, DATE, NUMBER, WORD, kind_of
-from tinyml.tables.layout.sections import Body
+from tinyml.tables.layout.sections import Table
 from tinyml.tables.progress import progress_bar
 from tinyml.tables.values import Cells
 
 # A piece's tokens stay in the cache, and each column's overhead is spread over many rows.
 _PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**21, 2**16
 _LONGEST_TIME = "S80"
+# Other spellings of a missing cell only make their column slower to read.
+_MARKERS = list({"NaN", *BLANKS, *map(str.upper, BLANKS)})
 
 
 def column_type(sample: list[str], as_typed: bool) -> str | None:
@@ -36,131 +37,106 @@ def column_type(sample: list[str], as_typed: bool) -> str | None:
 
 
 def parse_columns(
-    body: Body,
-    layout: Layout,
-    types: list[str | None],
-    decimal: str | None,
-    report: Report,
+    table: Table, types: list[str | None], decimal: str | None, report: Report
 ) -> list[Cells]:
     """One column for each of `types`, and one row for each line, blank or not."""
-    mark = layout.separator.encode()
-    settings: dict[str, Any] = {
-        "sep": r"\s+" if mark == b" " else layout.separator,
-        "names": range(len(types)),
-        "index_col": False,
-        "decimal": decimal or ".",
-        "keep_default_na": False,
-        # Each marker slows the parser, so a column gets those that it turns out to have.
-        "na_values": {
-            at: [""] if kind else _first_markers(layout.column(at)) for at, kind in enumerate(types)
-        },
-        "skip_blank_lines": False,
-        "low_memory": False,
-    }
-    is_padded = mark + b" " in body.data[body.start : body.start + 2**16]
-    cuts = _cuts(body, max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * len(types)))
+    mark, cuts = table.layout.separator, _cuts(table, len(types))
+    is_padded = mark + " " in table.text[table.start : table.start + 2**16]
     pieces: list[list[Cells]] = [[] for _ in cuts[1:]]
     waiting = iter(range(len(pieces)))
-    failures: dict[int, str] = {}
 
     def work(_: int) -> None:
         try:
             for number in waiting:
-                text = body.data[cuts[number] : cuts[number + 1]]
-                # This setting halves the parser's speed, so only padded files get it.
-                padded = is_padded or (b'"' in text and mark + b' "' in text)
-                try:
-                    pieces[number] = _parse(text, types, {**settings, "skipinitialspace": padded})
-                except pd.errors.ParserError as error:
-                    failures[number] = str(error)
-                    return
+                text = table.text[cuts[number] : cuts[number + 1]]
+                pieces[number] = _parse(
+                    text.encode(),
+                    types,
+                    sep=r"\s+" if mark == " " else mark,
+                    decimal=decimal or ".",
+                    # This setting halves the parser's speed, so only padded files get it.
+                    skipinitialspace=is_padded or ('"' in text and mark + ' "' in text),
+                )
                 advance(len(text))
+        except pd.errors.ParserError as error:
+            above = table.text.count("\n", table.start, cuts[number])
+            raise report.error(_in_plain_words(str(error), table, above)) from None
         finally:
             list(waiting)  # A failure or Ctrl-C here stops the other threads too.
 
-    with progress_bar("Reading", body.end - body.start) as advance:
+    with progress_bar("Reading", table.end - table.start) as advance:
         run_parts(work, min(get_num_threads(), len(pieces)))
-    if failures:
-        above = layout.sample[0].line + body.lines_before(cuts[min(failures)])
-        raise report.error(_parser_message(failures[min(failures)], above))
-    columns: list[Any] = list(zip(*pieces, strict=True))
-    threads = min(get_num_threads(), len(pieces))
-
-    def join(share: int) -> None:
-        columns[share::threads] = map(_joined, columns[share::threads])
-
-    run_parts(join, threads)
-    return columns
+    return [joined(parts) for parts in zip(*pieces, strict=True)]
 
 
-def _cuts(body: Body, size: int) -> list[int]:
-    """Offsets of line starts about `size` apart, none within quotes."""
-    data, checked, end = body
+def _cuts(table: Table, columns: int) -> list[int]:
+    """Offsets of line starts, a piece apart, none within quotes."""
+    text, checked, size = (
+        table.text,
+        table.start,
+        max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * columns),
+    )
     cuts, quotes = [checked], 0
-    while 0 < (cut := data.find(b"\n", checked + size) + 1) < end:
-        if data.find(b'"', checked, cut) >= 0:
-            quotes += data.count(b'"', checked, cut)
+    while 0 < (cut := text.find("\n", checked + size) + 1) < table.end:
+        if text.find('"', checked, cut) >= 0:
+            quotes += text.count('"', checked, cut)
         checked = cut
         if quotes % 2 == 0:
             cuts.append(cut)
-    return [*cuts, end]
+    return [*cuts, table.end]
 
 
-def _parse(
-    text: bytes, types: list[str | None], settings: dict[str, Any], is_retry: bool = False
-) -> list[Cells]:
-    """Parse one piece, and again if a time was cut or a new marker kept numbers as text."""
+def _parse(text: bytes, types: list[str | None], **settings: Any) -> list[Cells]:
     read_csv: Callable[..., pd.DataFrame] = pd.read_csv
-    dtype = {position: kind for position, kind in enumerate(types) if kind}
-    markers = settings["na_values"]
-    used = dict(markers)
-    frame = read_csv(io.BytesIO(text), dtype=dtype, **{**settings, "na_values": used})
+    frame = read_csv(
+        io.BytesIO(text),
+        names=range(len(types)),
+        dtype={position: kind for position, kind in enumerate(types) if kind},
+        index_col=False,
+        keep_default_na=False,
+        na_values=_MARKERS,
+        skip_blank_lines=False,
+        low_memory=False,
+        **settings,
+    )
     columns: list[Cells] = []
-    is_settled = True
-    for position, (kind, (_, column)) in enumerate(zip(types, frame.items(), strict=True)):
+    for kind, (_, column) in zip(types, frame.items(), strict=True):
         if kind == "category":
             labels = column.cat.categories.astype(object)
             columns.append(pd.Categorical.from_codes(column.cat.codes.to_numpy(), labels))
-        elif kind is None and column.dtype.kind in "iuf":
-            columns.append(column.to_numpy())
-        elif kind is None:
-            columns.append(column.to_numpy(object))
-            # The other pieces start from these too.
-            markers[position] = _markers(columns[-1], markers[position])
-            is_settled &= is_retry or len(markers[position]) == len(used[position])
+        elif kind is None or kind == "object":
+            columns.append(column.to_numpy(None if column.dtype.kind in "iuf" else object))
         else:
-            cells = np.ascontiguousarray(column.to_numpy(), kind)
-            size = cells.dtype.itemsize
-            if (
-                kind[0] == "S"
-                and kind != _LONGEST_TIME
-                and cells.view(np.uint8)[size - 1 :: size].any()
-            ):
-                return _parse(text, [_LONGEST_TIME if k == kind else k for k in types], settings)
-            columns.append(cells)
-    return columns if is_settled else _parse(text, types, settings, is_retry=True)
+            columns.append(cells := np.ascontiguousarray(column.to_numpy(), kind))
+            last_bytes = cells.view(np.uint8)[cells.itemsize - 1 :: cells.itemsize]
+            if kind != _LONGEST_TIME and last_bytes.any():
+                return _parse(text, [_LONGEST_TIME if k == kind else k for k in types], **settings)
+    return columns
 
 
-def _markers(cells: Iterable[Any], known: Iterable[str]) -> list[str]:
-    """`known`, and the cells that would be missing even if the column turned out to be text."""
-    words = {cell for cell in cells if isinstance(cell, str) and not cell[-1:].isdigit()}
-    return list({"", *known, *(word for word in words if word.strip().casefold() in BLANKS)})
-
-
-def _first_markers(sample: list[str]) -> list[str]:
-    return _markers(sample, {"-", "--", "---"}.intersection(sample))
-
-
-def _joined(parts: tuple[Any, ...]) -> Cells:
-    if isinstance(parts[0], pd.Categorical):
+def joined(parts: tuple[Cells, ...]) -> Cells:
+    """One column from its pieces, which are objects in the end if they differ in type."""
+    if all(isinstance(part, pd.Categorical) for part in parts):
         return union_categoricals(list(parts))
-    are_numbers = all(part.dtype.kind in "iuf" for part in parts)
-    return np.concatenate(parts, dtype=np.float64 if are_numbers else None)
+    kinds = {part.dtype.kind for part in parts}
+    if kinds <= set("iuf") or kinds == {"S"}:
+        return np.concatenate(parts, dtype=None if kinds == {"S"} else np.float64)
+    return np.concatenate([np.asarray(decoded(part), object) for part in parts])
 
 
-def _parser_message(message: str, lines_above: int) -> str:
+def decoded(cells: Cells) -> Cells:
+    if cells.dtype.kind != "S":
+        return cells
+    codes, spellings = pd.factorize(cells.astype(object))
+    return np.array([cell.decode(errors="replace") for cell in spellings], object)[codes]
+
+
+def _in_plain_words(message: str, table: Table, above: int) -> str:
     if match := re.search(r"in line (\d+), saw (\d+)", message):
-        return f"line {int(match[1]) + lines_above} has {match[2]} cells, more than the header"
+        line = table.lines(above + int(match[1]))[-1]
+        return f"line {line} has {match[2]} cells, more than the header"
     if match := re.search(r"inside string starting at row (\d+)", message):
-        return f"a quote that opens on line {int(match[1]) + lines_above + 1} never closes"
+        return (
+            f"a quote that opens on line {table.lines(above + int(match[1]) + 1)[-1]} never closes"
+        )
     return " ".join(message.split())

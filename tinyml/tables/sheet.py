@@ -3,70 +3,63 @@
 import os
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import tzinfo
-from typing import Any, Self
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.names import match_column
-from tinyml.readings.report import Report, count, quoted
+from tinyml.readings.names import find_column, match_column
+from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.spellings import decimal_shown, thousands_shown
-from tinyml.tables.layout import sections as trimming
-from tinyml.tables.layout.header import Layout, find_layout
+from tinyml.readings.units import split_unit
+from tinyml.tables.layout.aligned import by_position
+from tinyml.tables.layout.header import find_layout
 from tinyml.tables.layout.sample import SEPARATORS
-from tinyml.tables.parsing import column_type, parse_columns
+from tinyml.tables.layout.sections import Table, split_tables, whole_table
+from tinyml.tables.options import Options as Options
+from tinyml.tables.parsing import column_type, decoded, joined, parse_columns
 from tinyml.tables.sources import FilePath, open_source
-from tinyml.tables.times.zones import named_zone
-from tinyml.tables.values import Cells, Values, read_values
+from tinyml.tables.values import Cells, Decimal, Values, read_values
 
 MAX_CELLS = 400_000_000
-
-
-@dataclass(frozen=True)
-class Options:
-    time: str | None = None
-    timezone: tzinfo | None = None
-    time_format: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-
-    @classmethod
-    def given(cls, timezone: str | tzinfo | None = None, warn: bool = False, **rest: Any) -> Self:
-        """From the readers' keyword arguments."""
-        return cls(timezone=None if timezone is None else named_zone(timezone), **rest)
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
 
 
 @dataclass
 class Sheet:
     """Columns of times are bytes, columns of plain numbers floats, and the rest objects."""
 
-    path: str
     columns: dict[str, Cells]
     lines: NDArray[np.intp]  # of each row in the file, counted from 1
-    decimals: dict[str, str | None]  # each column's mark, if anything has shown one
+    decimals: dict[str, Decimal]
+    units: dict[str, str]  # "" where none is known
+    aliases: dict[str, str]  # the header's names, where a key above it gave others
     report: Report
+    path: str = ""
+    day_zero: int | None = None  # in a workbook, the year from which days are counted
+    # Where they differ: each row's title, as a place in the list of them.
+    title_codes: NDArray[np.intp] | None = None
+    titles: list[tuple[str, ...]] = field(default_factory=list)
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`."""
+        alias = None if name in self.columns else match_column(name, self.aliases)
+        return self.aliases[alias] if alias else find_column(name, self.columns, self.report.source)
 
     def values(self, name: str) -> Values:
-        return read_values(self.cells(name), self.decimals[name], self.report.about(quoted(name)))
+        """The column with its type. A unit that its cells show goes into `units`."""
+        values, self.units[name] = read_values(
+            self.cells(name), self.decimals[name], self.units[name], name, self.report
+        )
+        return values
 
     def cells(self, name: str) -> Cells:
-        cells = self.columns[name]
-        if cells.dtype.kind != "S":
-            return cells
-        codes, spellings = pd.factorize(cells.astype(object))
-        return np.array([cell.decode(errors="replace") for cell in spellings], object)[codes]
+        return decoded(self.columns[name])
 
-    def keep(self, rows: NDArray[np.bool_]) -> None:
+    def keep(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> None:
         self.columns = {name: cells[rows] for name, cells in self.columns.items()}
         self.lines = self.lines[rows]
+        self.title_codes = None if self.title_codes is None else self.title_codes[rows]
 
 
 def read_sheet(
@@ -84,84 +77,108 @@ def read_sheet(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected the path of a file, not {type(path).__name__}")
-    name = os.fspath(path)
-    report = report.about(name)
+    report = report.about(os.fspath(path))
     source = open_source(path, options.encoding, options.sheet, report)
-    data = source.text
-    if b"\r" in data:
-        data = _with_unix_lines(data)
-    layout = find_layout(data, "\t" if source.is_workbook else None, expected, report)
-    names = _unique_names(layout.names, report)
+    layout = find_layout(source.text, "\t" if source.day_zero else None, expected, report)
     as_typed = [*text, options.time] if options.time and options.time_format else text
-    body = trimming.table_body(data, layout, report)
-    columns, decimals = _read_columns(
-        body, layout, names, {match_column(wanted, names) for wanted in as_typed}, options, report
-    )
-
-    lines = np.arange(len(columns[0])) + layout.sample[0].line + 1
-    for cells in columns[len(names) :]:
-        _refuse_unnamed(cells, lines, report)
-    sheet = Sheet(name, {}, lines, decimals, report)
-    for column, given, cells in zip(names, layout.names, columns, strict=False):
-        if given or not is_empty(cells).all():
-            sheet.columns[column] = cells
+    tables = [whole_table(source.text, layout, report)]
+    # A search for lines that are no rows would add a third to the time, so the parser goes first.
+    sheet = _plain_sheet(tables[0], as_typed, options.decimal, report)
+    if sheet is None:
+        tables = split_tables(tables[0], keep_empty, report)
+        sheet = _stacked(tables, [_parsed(t, as_typed, options.decimal, report) for t in tables])
     if not sheet.columns:
         raise report.error("the file holds no values")
-    _check_rows(sheet, body, layout, keep_empty)
-    form = "" if source.is_workbook else f", {SEPARATORS[layout.separator]}"
-    form += ", decimal commas" if Counter(decimals.values()).most_common(1)[0][0] == "," else ""
+    sheet.path, sheet.day_zero = os.fspath(path), source.day_zero
+    form = "" if source.day_zero else f", {SEPARATORS[layout.separator]}"
+    marks = Counter(decimal.mark for decimal in sheet.decimals.values())
+    form += ", decimal commas" if marks.most_common(1)[0][0] == "," else ""
     size = f"{count(len(sheet.lines), 'row')}, {count(len(sheet.columns), 'column')}"
     report.note(f"{size} ({source.description}{form})")
     return sheet
-
-
-def _read_columns(
-    body: trimming.Body,
-    layout: Layout,
-    names: list[str],
-    as_typed: set[str | None],
-    options: Options,
-    report: Report,
-) -> tuple[list[Cells], dict[str, str | None]]:
-    """The columns, with a spare one to catch cells beyond the header, and their decimal marks."""
-    width = max(len(names), *(row.fields for row in layout.sample)) + 1
-    if len(body.data) * width > MAX_CELLS and body.lines_before(body.end) * width > MAX_CELLS:
-        raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
-    samples = [layout.column(position) for position in range(len(names))]
-    types = [
-        column_type(cells, name in as_typed) for name, cells in zip(names, samples, strict=True)
-    ]
-    own_marks: dict[str, str | None] = {}
-    for position, name in enumerate(names):
-        if not (options.decimal or types[position]) and (
-            mark := thousands_shown(samples[position])
-        ):
-            report.caution(f"{quoted(name)}: {mark!r} separates thousands; else give --decimal")
-            types[position], own_marks[name] = "object", "," if mark == "." else "."
-    numeric = [position for position, kind in enumerate(types) if kind is None]
-    decimal = options.decimal or decimal_shown(
-        [cell for at in numeric for cell in samples[at][: 600 // len(numeric) + 1]]
-    )
-    types += ["S2"] * (width - len(names))
-    columns = parse_columns(body, layout, types, decimal, report)
-    if decimal is None:
-        texts = (pd.unique(columns[at]) for at in numeric if columns[at].dtype.kind == "O")
-        decimal = decimal_shown([c for cells in texts for c in cells[:2000] if isinstance(c, str)])
-        if decimal == ",":
-            columns = parse_columns(body, layout, types, decimal, report)
-    return columns, {name: own_marks.get(name, decimal) for name in names}
 
 
 def is_empty(cells: Cells) -> NDArray[np.bool_]:
     return np.asarray(cells == b"" if cells.dtype.kind == "S" else pd.isna(cells))
 
 
-def _with_unix_lines(data: bytes) -> bytes:
-    codes = np.frombuffer(data, np.uint8)
-    is_return = codes == ord("\r")
-    if np.count_nonzero(is_return) == np.count_nonzero(is_return[:-1] & (codes[1:] == ord("\n"))):
-        return data.replace(b"\r", b"")  # Several times faster than replacing pairs.
-    return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+def _plain_sheet(
+    table: Table, as_typed: Collection[str], decimal: str | None, report: Report
+) -> Sheet | None:
+    """The sheet, if every line turns out to have a time, or else a number."""
+    trial = Report()
+    try:
+        sheet = _parsed(table, as_typed, decimal, trial)
+    except ValueError:
+        return None
+    times = [cells for cells in sheet.columns.values() if cells.dtype.kind == "S"]
+    numbers = [cells for cells in sheet.columns.values() if cells.dtype.kind == "f"]
+    if times:
+        first, second = (times[0].view(np.uint8)[at :: times[0].itemsize] for at in (0, 1))
+        if first.min() < ord("0") or max(first.max(), second.max()) > ord(":"):
+            return None
+    else:
+        numberless = np.flatnonzero(np.isnan(numbers[0])) if numbers else np.zeros(1, np.intp)
+        for cells in numbers[1:]:
+            numberless = numberless[np.isnan(cells[numberless])]
+        if len(numberless):
+            return None
+    for line in trial.lines:
+        (report.caution if line in trial.cautions else report.note)(line)
+    sheet.report = report
+    return sheet
+
+
+def _parsed(table: Table, as_typed: Collection[str], given: str | None, report: Report) -> Sheet:
+    layout = table.layout
+    names = _unique_names(layout.names, report)
+    # A spare column catches cells beyond the header.
+    width = max(len(names), *(row.fields for row in layout.sample)) + 1
+    if table.end * width > MAX_CELLS and table.text.count("\n") * width > MAX_CELLS:
+        raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
+    texts = {match_column(layout.aliases.get(name, name), names) for name in as_typed}
+    samples = {name: layout.column(position) for position, name in enumerate(names)}
+    types = {name: column_type(cells, name in texts) for name, cells in samples.items()}
+    decimals = {}
+    for name, cells in samples.items():
+        if not (given or types[name]) and (mark := thousands_shown(cells)):
+            report.caution(f"{quoted(name)}: {mark!r} separates thousands; else give --decimal")
+            types[name], decimals[name] = "object", Decimal("," if mark == "." else ".", True)
+    numeric = [name for name in names if types[name] is None]
+    shown = given or decimal_shown(
+        [c for n in numeric for c in samples[n][: 600 // len(numeric) + 1]]
+    )
+    all_types = [*types.values(), *["S2"] * (width - len(names))]
+    columns = parse_columns(table, all_types, shown, report)
+    if shown is None:  # Decimal commas may start below the sample.
+        words = (pd.unique(c)[:2000] for c in columns if c.dtype == object)
+        shown = decimal_shown([cell for cells in words for cell in cells if isinstance(cell, str)])
+        if shown == ",":
+            columns = parse_columns(table, all_types, shown, report)
+
+    named = max((at for at, name in enumerate(layout.names) if name), default=len(names) - 1)
+    if is_empty(columns[named]).any():
+        if layout.separator == " " and (aligned := by_position(table)):
+            report.note("read the columns by their position in the line")
+            return _parsed(aligned, as_typed, given, report)
+        _note_short_rows(table, named + 1, len(columns[0]), report)
+    lines = table.lines(len(columns[0]))
+    for cells in columns[len(names) :]:
+        for row in np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize]):
+            if cells[row].strip():
+                raise report.error(
+                    f"line {lines[row]} has more cells than the header has names; "
+                    "add the missing name, or put quotes around cells that hold the separator"
+                )
+    kept = zip(names, layout.names, columns, strict=False)
+    return Sheet(
+        {name: cells for name, has_name, cells in kept if has_name or not is_empty(cells).all()},
+        lines,
+        {name: decimals.get(name, Decimal(shown, bool(given))) for name in names},
+        {name: layout.units.get(at) or split_unit(name)[1] for at, name in enumerate(names)},
+        layout.aliases,
+        report,
+    )
 
 
 def _unique_names(given: list[str], report: Report) -> list[str]:
@@ -178,26 +195,57 @@ def _unique_names(given: list[str], report: Report) -> list[str]:
     return list(names)
 
 
-def _refuse_unnamed(cells: Cells, lines: NDArray[np.intp], report: Report) -> None:
-    for row in np.flatnonzero(cells.view(np.uint8)[:: cells.dtype.itemsize]):
-        if cells[row].strip():
-            raise report.error(
-                f"line {lines[row]} has more cells than the header has names; "
-                "add the missing name, or put quotes around cells that hold the separator"
-            )
+def _note_short_rows(table: Table, cells: int, rows: int, report: Report) -> None:
+    mark, text = table.layout.separator, table.text
+    fields = max(cells, table.layout.sample[0].fields)
+    if mark != " " and text.count(mark, table.start, table.end) == rows * (fields - 1):
+        return
+    lines = text[table.start : table.end].split("\n")
+    sizes = (len(line.split()) if mark == " " else line.count(mark) + 1 for line in lines)
+    short = [row for row, size in enumerate(sizes) if size < cells]
+    if short and len(lines) == rows:  # Or else they are parts of a cell with a line break.
+        # Where many rows are short and many are not, the writer leaves out empty last cells.
+        (report.note if 0.1 < len(short) / rows < 0.9 else report.caution)(
+            f"{count(len(short), 'row')} with fewer cells than the header, the first on line "
+            f"{table.lines(short[0] + 1)[-1]}: the last columns are read as missing"
+        )
 
 
-def _check_rows(sheet: Sheet, body: trimming.Body, layout: Layout, keep_empty: bool) -> None:
-    """Drop the empty rows, and report the short ones."""
-    *others, last = sheet.columns.values()
-    empty = open_ended = np.flatnonzero(is_empty(last))
-    for cells in others[1:]:
-        empty = empty[is_empty(cells[empty])]
-    for cells in others[:1]:  # A line of spaces leaves them in its first cell.
-        is_blank = [isinstance(cell, str | bytes) and cell.isspace() for cell in cells[empty]]
-        empty = empty[is_empty(cells[empty]) | np.array(is_blank, bool)]
-    trimming.note_short_rows(np.setdiff1d(open_ended, empty, True), body, layout, sheet.report)
-    if len(empty):
-        sheet.keep(trimming.real_rows(empty, len(last), body, layout.separator, keep_empty))
-    if not len(sheet.lines):
-        raise sheet.report.error("the file has a header but no rows")
+def _stacked(tables: list[Table], sheets: list[Sheet]) -> Sheet:
+    """The sheets of one file's tables as one, matched by their columns' names."""
+    whole, sizes = sheets[0], [len(sheet.lines) for sheet in sheets]
+    runs = [run for table in tables for run in table.runs]
+    titles = {title: at for at, title in enumerate(dict.fromkeys(run.title for run in runs))}
+    if len(titles) > 1:
+        lengths = np.concatenate(list(map(Table.run_lengths, tables, sizes)))
+        whole.titles = list(titles)
+        whole.title_codes = np.repeat([titles[run.title] for run in runs], lengths)
+    if len(sheets) == 1:
+        return whole
+    kinds: dict[str, Cells] = {}
+    for sheet in sheets:
+        times, own = (
+            [n for n in each if each[n].dtype.kind == "S"] for each in (kinds, sheet.columns)
+        )
+        if len(times) == len(own) and set(times).isdisjoint(own):  # As `Time` and `Timestamp`.
+            renamed = dict(zip(own, times, strict=True))
+            sheet.columns = {renamed.get(name, name): c for name, c in sheet.columns.items()}
+        for name, unit in sheet.units.items():
+            if whole.units.setdefault(name, unit) != unit:
+                units = listed([whole.units[name], unit])
+                raise whole.report.error(f"{quoted(name)} has the units {units}; split the file")
+        kinds = kinds | sheet.columns
+        whole.decimals = sheet.decimals | whole.decimals
+    if sum(sizes) * len(kinds) > MAX_CELLS:
+        raise whole.report.error(
+            f"the tables are over the limit of {MAX_CELLS:,} cells; split them"
+        )
+
+    def part(sheet: Sheet, name: str) -> Cells:
+        if name in sheet.columns:
+            return sheet.columns[name]
+        return np.full(len(sheet.lines), b"" if kinds[name].dtype.kind == "S" else np.nan)
+
+    whole.columns = {name: joined(tuple(part(sheet, name) for sheet in sheets)) for name in kinds}
+    whole.lines = np.concatenate([sheet.lines for sheet in sheets])
+    return whole

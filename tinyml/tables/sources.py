@@ -1,4 +1,4 @@
-"""From a path to UTF-8 delimited text, within the size limits."""
+"""From a path to delimited text, within the size limits."""
 
 import codecs
 import gzip
@@ -7,8 +7,6 @@ import os
 import re
 import zlib
 from typing import NamedTuple
-
-import numpy as np
 
 from tinyml.readings.report import Report, quoted
 from tinyml.runtime.extras import needs
@@ -30,9 +28,9 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
 
 
 class Source(NamedTuple):
-    text: bytes
+    text: str
     description: str
-    is_workbook: bool
+    day_zero: int | None = None  # in a workbook, the year from which days are counted
 
 
 def open_source(path: FilePath, encoding: str | None, sheet: str | None, report: Report) -> Source:
@@ -44,33 +42,28 @@ def open_source(path: FilePath, encoding: str | None, sheet: str | None, report:
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(data, room, report)
     if data.startswith(b"PK\x03\x04"):
-        text, name = workbook_text(data, sheet, room, report)
-        return Source(text, f"sheet {quoted(name)}", True)
+        text, name, day_zero = workbook_text(data, sheet, room, report)
+        return Source(text, f"sheet {quoted(name)}", day_zero)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise report.error("this is an old .xls or a locked workbook; save it as .xlsx or CSV")
-
     if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # A logger that loses power leaves a run of NULs, and starts afresh after it.
-        data = re.sub(b"\0{16,}", b"\n", data)
-    # Mostly only the header has a letter such as °. The ASCII below it needs no decoding.
-    rest = data.find(b"\n", 2**16) + 1
-    codes = np.frombuffer(data, np.uint8)[rest:].view(np.int8)
-    if encoding or not rest or codes.min(initial=1) <= 0:
-        rest = len(data)
-    head = data[:rest]
+        data = re.sub(b"\0{16,}", b"\n", data.rstrip(b"\0"))
+
+    letter = None if data.isascii() else re.search(b"[\x80-\xff]", data)
     encoding = encoding or chardet.detect(
-        head, include_encodings=_ENCODINGS, max_bytes=len(head) + 1
+        data, include_encodings=_ENCODINGS, max_bytes=letter.end() + 2**16 if letter else 2**9
     ).get("encoding")
     if encoding is None:
         raise report.error("this is neither text nor an .xlsx workbook")
     try:
-        decoded = head.decode(encoding)
-    except (UnicodeError, LookupError) as error:
+        # An incremental decoder lets a half-written file end within a letter.
+        decoder = codecs.getincrementaldecoder(encoding)()
+        text = io.IncrementalNewlineDecoder(decoder, translate=True).decode(data)
+    except (UnicodeError, LookupError, TypeError) as error:
         raise report.error(f"{error}; name the file's encoding with --encoding") from None
     # Fixed-width cells are padded with NULs. Files joined end to end keep each byte-order mark.
-    text = decoded.replace("\0", "").replace("\ufeff", "").encode()
-    whole = data if text == head else text + memoryview(data)[rest:]
-    return Source(whole, "ascii" if head.isascii() else encoding.lower(), False)
+    return Source(text.replace("\0", "").replace("\ufeff", ""), encoding.lower())
 
 
 def _gunzip(data: bytes, room: int, report: Report) -> bytes:

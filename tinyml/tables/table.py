@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from datetime import tzinfo
+from datetime import date, tzinfo
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from tinyml.runtime.extras import needs
 with needs("tables"):
     import pandas as pd
 
-from tinyml.readings.names import find_column
 from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.tables.sheet import Options, Sheet, is_empty, read_sheet
+from tinyml.tables.options import Options
+from tinyml.tables.sheet import Sheet, is_empty, read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.times.columns import TimeColumns, find_time_columns
 from tinyml.tables.times.instants import Clock, TimedSheet
@@ -34,6 +34,8 @@ def read_table(
     time_format: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    year: int | None = None,
+    start: str | date | None = None,
     warn: bool = True,
 ) -> pd.DataFrame:
     """Read delimited text (also gzipped) or an .xlsx workbook, with its rows in their order.
@@ -43,16 +45,10 @@ def read_table(
     The other options are those of `read_log`.
 
     `attrs["report"]` lists what was chosen and left out. `attrs["time"]` names the columns that
-    give each row's time; the first of them holds it whole.
+    give each row's time; the first of them holds it whole. `attrs["units"]` and `attrs["aliases"]`
+    are as in `read_log`.
     """
-    options = Options.given(
-        timezone,
-        time=time,
-        time_format=time_format,
-        encoding=encoding,
-        decimal=decimal,
-        sheet=sheet,
-    )
+    options = Options.given(time, timezone, time_format, encoding, decimal, sheet, year, start)
     text = [text] if isinstance(text, str) else text
     report = Report()
     cells = read_sheet(path, options, report, text=text)
@@ -62,7 +58,7 @@ def read_table(
 def typed_table(
     sheet: Sheet, options: Options, text: Collection[str], order: Order | None = None
 ) -> pd.DataFrame:
-    as_typed = {find_column(name, sheet.columns, sheet.report.source) for name in text}
+    as_typed = set(map(sheet.find, text))
     times = find_time_columns(sheet, options)
     if times and as_typed & set(times.used):
         times = None
@@ -84,6 +80,10 @@ def typed_table(
             columns[name] = sheet.values(name)
     table = pd.DataFrame({name: columns[name] for name in sheet.columns}, copy=False)
     table.attrs["time"] = times.used if times else []
+    table.attrs["units"] = {name: unit for name, unit in sheet.units.items() if unit}
+    table.attrs["aliases"] = dict(sheet.aliases)
+    if sheet.titles:
+        sheet.report.caution("the rows under different titles are read as one table")
     note_columns(table, sheet.report)
     return table
 
@@ -102,7 +102,7 @@ def note_columns(frame: pd.DataFrame, report: Report) -> None:
 def _time_column(
     sheet: Sheet, times: TimeColumns, options: Options, order: Order | None
 ) -> pd.DatetimeIndex:
-    file = TimedSheet(sheet, times, read_stamps(sheet, times.used, options, order))
+    file = TimedSheet(sheet, times, read_stamps(sheet, times, options, order))
     unread = (file.stamps.wall == NO_TIME) & ~is_empty(sheet.columns[times.used[0]])
     if unread.any():
         sheet.report.caution(

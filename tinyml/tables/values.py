@@ -1,75 +1,72 @@
 """What a whole column means: numbers, on/off states as 1/0, or categories."""
 
-import math
 from collections import Counter
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tinyml.readings.faults import without_placeholders
 from tinyml.readings.names import category_key, folded, tidy
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.spellings import BLANKS, STATES, is_missing, is_number, read_number
+from tinyml.tables.cell_units import Numbers, in_one_unit
 
 # Floats where the parser read every cell as a number; otherwise objects or a Categorical.
 Cells = Any
-Values = NDArray[np.float64] | pd.Categorical
+Values = Numbers | pd.Categorical
 
 _MANY_ROWS = 50_000
-_SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -32768.0)
 
 
-def read_values(cells: Cells, decimal: str | None, report: Report) -> Values:
-    """`decimal` is the file's decimal mark, if anything in it has shown one."""
+class Decimal(NamedTuple):
+    mark: str | None  # if the user or anything in the file has shown one
+    is_binding: bool  # or else a column's own cells may show the other
+
+
+def read_values(
+    cells: Cells, decimal: Decimal, unit: str, name: str, report: Report
+) -> tuple[Values, str]:
+    """The values, as the type that most cells have, and their unit. `unit` is the header's."""
+    report = report.about(quoted(name))
     if cells.dtype.kind != "O":
-        return _without_placeholders(cells, report)
+        return without_placeholders(cells, report), unit
     if len(cells) > _MANY_ROWS and _rarely_repeats(cells):
         # Identifiers and notes are taken as they are: tidying each would take seconds.
-        index = pd.Index(cells, dtype=object)
-        if index.is_unique and not index.hasnans:
-            return pd.Categorical.from_codes(np.arange(len(cells)), index)
-        codes, names = index.factorize()
-        return pd.Categorical.from_codes(codes, pd.Index(names))
+        codes, names = pd.Index(cells, dtype=object).factorize()
+        return pd.Categorical.from_codes(codes, pd.Index(names)), ""
     codes, spellings = distinct(cells)
     uses = _uses(codes, len(spellings))
-    # A last entry for code -1, the empty cell.
-    numbers = np.full(len(spellings) + 1, np.nan)
-    is_text = np.fromiter(map(isinstance, spellings, repeat(str)), bool, len(spellings))
-    numbers[:-1][~is_text] = spellings[~is_text]
-    if decimal != "," and not any("," in text for text in spellings[is_text]):
-        # Plain numbers, which shared a piece of the file with some word, are done at once.
-        numbers[:-1][is_text] = pd.to_numeric(spellings[is_text], errors="coerce")
-    pending = np.flatnonzero(is_text & np.isnan(numbers[:-1]))
-    texts = {at: spellings[at] for at in pending if not is_missing(spellings[at])}
-    units = _fill_numbers(numbers, texts, decimal, report)
-    others = [at for at in texts if math.isnan(numbers[at])]
-    known = numbers[~np.isnan(numbers)]
+    numbers, units, others = _read_numbers(spellings, uses, decimal, report)
 
-    states = [STATES.get(folded(texts[at]).rstrip(".")) for at in others]
-    if others and None not in states and np.isin(known, (0, 1)).all():
+    states = [STATES.get(folded(word).rstrip(".")) for word in spellings[others]]
+    if others and None not in states and np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
         numbers[others] = states
-        meanings = (f"{quoted(texts[at])} as {numbers[at]:.0f}" for at in others[:6])
+        meanings = (f"{quoted(spellings[at])} as {numbers[at]:.0f}" for at in others[:6])
         report.note("read " + ", ".join(meanings))
         others = []
-    strays, filled = uses[others].sum(), uses[~np.isnan(numbers[:-1])].sum()
-    is_signed = any(text.lstrip().startswith("+") for text in spellings[is_text][:100])
-    # Many distinct numbers are measurements. A few, beside a word that recurs, are settings.
-    allowed = filled if len(known) > 20 else 0 if is_signed or filled < 3 else max(1, filled // 50)
-    if strays > allowed or len(units) > 1:
-        if len(units) > 1:
-            report.caution(f"read as text, because it mixes the units {listed(units)}")
-        elif filled:
-            example = quoted(texts[others[0]])
+    strays, filled = uses[others].sum(), uses[~np.isnan(numbers)].sum()
+    # A plus sign marks steps such as `+0.5`, among which `hold` is no fault.
+    are_steps = any(str(text).lstrip().startswith("+") for text in spellings[:100])
+    if others and (strays >= filled or (are_steps and filled < 20 * strays)):
+        if filled:
+            example = quoted(spellings[others[0]])
             report.caution(f"read as text, because it has words such as {example} beside numbers")
-        return _categories(codes, spellings, report)
-    if units:
-        report.note(f"read the numbers without their unit, {listed(units)}")
+        return _categories(codes, spellings, report), ""
+    if (common := in_one_unit(numbers, units, unit, name, report)) is None:
+        report.caution(
+            f"read as text, because it mixes the units {listed(sorted({*units} - {''}))}"
+        )
+        return _categories(codes, spellings, report), ""
+    if common and any(units):
+        report.note(f"read the numbers without their unit, {quoted(common)}")
     if others:
-        examples = listed((texts[at] for at in others), 3)
+        examples = listed(spellings[others], 3)
         report.caution(f"{count(strays, 'cell')} with no number read as missing: {examples}")
-    return _without_placeholders(numbers[codes], report)
+    # Code -1, the empty cell, finds the last entry.
+    return without_placeholders(np.append(numbers, np.nan)[codes], report), common
 
 
 def read_categories(cells: Cells, report: Report) -> pd.Categorical:
@@ -101,29 +98,56 @@ def _rarely_repeats(cells: Cells) -> bool:
     )
 
 
-def _fill_numbers(
-    numbers: NDArray[np.float64], texts: dict[Any, str], decimal: str | None, report: Report
-) -> list[str]:
-    """Put the texts that are numbers into `numbers`, and return their units."""
-    point, comma = np.full((2, len(texts)), np.nan)
-    units = set()
-    for position, text in enumerate(texts.values()):
-        point[position], comma[position], unit = read_number(text)
-        units.add(unit)
-    only_point = (np.isnan(comma) & ~np.isnan(point)).sum()
-    only_comma = (np.isnan(point) & ~np.isnan(comma)).sum()
-    if only_point != only_comma:
-        decimal = "." if only_point > only_comma else ","
-    elif decimal is None:
-        for text, first, second in zip(texts.values(), point, comma, strict=True):
-            if "," in text and abs(first) > abs(second):
-                raise report.error(
-                    f"{quoted(text)} could be {first:g} or {second:g}; "
-                    "give the decimal mark with --decimal . or --decimal ,"
-                )
-    chosen, other = (comma, point) if decimal == "," else (point, comma)
-    numbers[list(texts)] = np.where(np.isnan(chosen), other, chosen)
-    return sorted(units - {""})
+def _read_numbers(
+    spellings: NDArray[np.object_], uses: NDArray[np.intp], decimal: Decimal, report: Report
+) -> tuple[Numbers, NDArray[np.object_], list[int]]:
+    """Each spelling's number and unit, and which are words."""
+    numbers, units = np.full(len(spellings), np.nan), np.full(len(spellings), "", object)
+    is_text = np.fromiter(map(isinstance, spellings, repeat(str)), bool, len(spellings))
+    numbers[~is_text] = spellings[~is_text]
+    if decimal.mark != "," and not any("," in text for text in spellings[is_text]):
+        # Plain numbers, which shared a piece of the file with some word, are done at once.
+        numbers[is_text] = pd.to_numeric(spellings[is_text], errors="coerce")
+    pending = [
+        at for at in np.flatnonzero(np.isnan(numbers)).tolist() if not is_missing(spellings[at])
+    ]
+    if pending:
+        found = [read_number(text, any_unit=True) for text in spellings[pending]]
+        point, comma, units[pending] = map(np.array, zip(*found, strict=True))
+        unknown = ~np.array([is_number(text) for text in spellings[pending]])
+        # Any text is a unit if it follows most numbers of a column, and is no part of a code.
+        endings = set(units[pending][unknown & ~np.isnan(np.fmin(point, comma))]) - {""}
+        is_unit = len(endings) == 1 and 2 * uses[np.isin(units, list(endings))].sum() > uses.sum()
+        if not (
+            is_unit and any(" " in text or "." in text for text in spellings[pending][unknown])
+        ):
+            point[unknown] = comma[unknown] = np.nan
+        numbers[pending] = _by_decimal_mark(spellings[pending], point, comma, decimal, report)
+        units[np.isnan(numbers)] = ""
+    return numbers, units, [at for at in pending if np.isnan(numbers[at])]
+
+
+def _by_decimal_mark(
+    texts: NDArray[np.object_], point: Numbers, comma: Numbers, decimal: Decimal, report: Report
+) -> Numbers:
+    """Choose between the texts' values with a decimal point and with a decimal comma."""
+    only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
+    mark, lead = decimal.mark, only_point.sum() - only_comma.sum()
+    if lead and not decimal.is_binding:
+        mark = "." if lead > 0 else ","
+    chosen, other = (comma, point) if mark == "," else (point, comma)
+    # Read as thousands, `1.250` is in doubt unless the column's other numbers are of that size.
+    grouped = np.abs(chosen) > np.abs(other)
+    largest = np.fmax.reduce(np.abs(np.fmax(point, comma)[only_point | only_comma]), initial=0)
+    if grouped.any() and not decimal.is_binding and (mark is None or 0 < largest < 100):
+        at = grouped.argmax()
+        raise report.error(
+            f"{quoted(texts[at])} could be {chosen[at]:g} or {other[at]:g}; "
+            "give the decimal mark with --decimal . or --decimal ,"
+        )
+    if (unlike := only_point if mark == "," else only_comma).any():
+        report.caution(f"mixes decimal marks, as in {quoted(texts[unlike.argmax()])}")
+    return np.where(np.isnan(chosen), other, chosen)
 
 
 def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd.Categorical:
@@ -145,18 +169,3 @@ def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd
     categories: pd.Index[Any] = pd.Index([chosen[key] for key in order], dtype=str)
     small = recoded.astype(np.min_scalar_type(-len(order) - 1))
     return pd.Categorical.from_codes(small[codes], categories, validate=False)
-
-
-def _without_placeholders(numbers: NDArray[np.float64], report: Report) -> NDArray[np.float64]:
-    """Infinities are missing, and so is a logger's -9999 where no real reading comes near it."""
-    lowest, highest = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
-    if lowest > _SENTINELS[0] and highest < np.inf:
-        return numbers
-    unreal = np.isinf(numbers)
-    suspect = np.isin(numbers, _SENTINELS)
-    if np.fmin.reduce(numbers[~(unreal | suspect)], initial=0) > -300:
-        unreal |= suspect
-    if unreal.any():
-        found = ", ".join(f"{value:g}" for value in np.unique(numbers[unreal]))
-        report.caution(f"{count(int(unreal.sum()), 'cell')} with {found} read as missing")
-    return np.where(unreal, np.nan, numbers)

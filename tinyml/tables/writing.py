@@ -10,12 +10,14 @@ with needs("tables"):
     import pandas as pd
 
 _PLAIN_NUMBER = re.compile(r"[+-]+|[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?( ?(%|°?[CFK]|°))?")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ROWS_AT_A_TIME = 20_000
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def as_text(cell: str) -> str:
     """An apostrophe before whatever could start a formula. `-1` and `+0.5` stay as they are."""
+    cell = _CONTROL.sub("\ufffd", cell)  # They would steer a terminal.
     if cell.lstrip().startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(cell):
         return "'" + cell
     return cell

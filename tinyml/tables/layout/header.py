@@ -5,11 +5,12 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tinyml.readings.names import folded, tidy
-from tinyml.readings.report import Report, count, quoted
-from tinyml.readings.spellings import is_missing, known_unit
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.spellings import is_missing, known_unit, read_number
+from tinyml.readings.units import unit_spelt
 from tinyml.tables.layout.sample import (
     CLOCK,
     DATE,
@@ -32,13 +33,17 @@ class Layout:
     names: list[str]  # "" where the header gives none
     header: Row | None
     sample: list[Row]  # the first rows of data
+    above: list[Row]  # the other lines above them
+    header_text: str = ""
+    units: dict[int, str] = field(default_factory=dict)  # from a row of them, by position
+    aliases: dict[str, str] = field(default_factory=dict)  # the header's names that a key replaced
 
     def column(self, position: int) -> list[str]:
         return [row.cells[position] for row in self.sample if position < len(row.cells)]
 
 
 def find_layout(
-    text: bytes, separator: str | None, expected: Collection[str], report: Report
+    text: str, separator: str | None, expected: Collection[str], report: Report
 ) -> Layout:
     """A row with all of the `expected` names is the header, whatever it looks like."""
     rows, separator = first_rows(text, separator, report)
@@ -60,13 +65,34 @@ def find_layout(
     for row in rows[after:start] if header else ():
         report.note(f"skipped line {row.line + 1}, under the header: {quoted(' '.join(row.cells))}")
 
-    layout = Layout(separator, [], header, data)
+    others = [row for row in rows[:start] if row is not header and not row.is_rule]
+    layout = Layout(separator, [], header, data, others)
     if at is None:
         report.caution("found no header, so the columns are named 'column 1', 'column 2', …")
         layout.names = [""] * max(len(row.cells) for row in data)
     else:
         layout.names = _names(layout, rows[at], rows[at - 1] if at else None)
+        layout.header_text = text[: 2**20].split("\n", rows[at].line + 1)[rows[at].line]
+        for row in rows[after:start]:
+            units = (unit_spelt(cell.strip(" ()[]")) for cell in row.cells)
+            layout.units = {at: unit for at, unit in enumerate(units) if unit} | layout.units
+        _apply_key(layout, report)
+        if rows[at].typed == len(rows[at].cells):
+            report.caution(f"took the numbers on line {rows[at].line + 1} for the header")
     return layout
+
+
+def _apply_key(layout: Layout, report: Report) -> None:
+    """Numbered channels take their names from lines above the table, such as `Ch_1:,Hall`."""
+    key = {}
+    for row in layout.above:
+        cells = row.cells if len(row.cells) > 1 else re.split(" ?[:=] ?", row.cells[0], maxsplit=1)
+        if len(cells) > 1 and kind_of(cells[1]) == WORD and not _is_unit(cells[1]):
+            key[tidy(cells[0]).strip("#:= ")] = tidy(cells[1])
+    key = {name: key[name] for name in layout.names if name in key and name[-1:].isdigit()}
+    if key and len({*key.values(), *layout.names}) == len(key) + len(set(layout.names)):
+        layout.names, layout.aliases = [key.get(name, name) for name in layout.names], key
+        report.note(f"named {listed(key)} as the lines above the table say")
 
 
 @dataclass
@@ -155,13 +181,15 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
         score = min(len(names), columns) + units / (2 if units >= len(names) else 1) - row.typed / 2
         # A comment can be the header, but gives way to a plain row of names below it.
         score -= 1.25 * (is_comment(row.cells[0]) and row.cells[0] != "#" and position < first - 1)
+        score += position + 1 < len(rows) and rows[position + 1].is_rule
         return score - (len(row.cells) > columns + 1) / 4, position
 
     wide = [at for at in range(first) if 2 * len(rows[at].cells) > body.width]
     wide = wide or [at for at in range(first) if rows[at].fields == rows[first].fields == 2]
     best = max(wide[-6:], key=merit, default=None)
     if first < len(rows) and (best is None or len(rows[best].cells) < body.width - 1):
-        if _numbers_columns(rows[first], rows[first + 1 :]):
+        below = rows[first + 1 :]
+        if _numbers_columns(rows[first], below) or _stands_apart(rows[first], below):
             return first
         if best is not None and rows[best].fields < body.width - 1:
             return best if WORD in rows[best].kinds[1:] and rows[best].typed == 0 else None
@@ -179,7 +207,25 @@ def _numbers_columns(row: Row, below: list[Row]) -> bool:
         for at, cell in enumerate(row.cells)
         if row.kinds[at] == WORD
     ]
-    return all(unseen) if unseen else numbers[0] == 0 and steps == {1}
+    return all(unseen) if unseen else steps == {1} and (numbers[0] == 0 or len(numbers) > 4)
+
+
+def _stands_apart(row: Row, below: list[Row]) -> bool:
+    """Whether a row of distinct numbers is, in most columns, far from all those below it."""
+    if len(below) < 10 or not row.typed == row.kinds.count(NUMBER) >= len(row.cells) - 1:
+        return False
+    numbers = [at for at, kind in enumerate(row.kinds) if kind == NUMBER][:30]
+    far = 0
+    for at in numbers:
+        cells = [other.cells[at] for other in [row, *below] if at < len(other.cells)]
+        own, *rest = (read_number(cell).point for cell in cells)
+        if len(rest := [number for number in rest if number == number]) > 5:
+            gap = max(min(rest) - own, own - max(rest))
+            far += gap > 0.5 * (max(rest) - min(rest)) > 0
+    are_distinct = 4 * len(set(row.cells)) >= 3 * len(row.cells)
+    values = [read_number(row.cells[at]).point for at in numbers]
+    are_names = values == sorted(values) or all(row.cells[at].isdecimal() for at in numbers)
+    return are_distinct and are_names and 2 * far > len(numbers) > 1
 
 
 def _names(layout: Layout, header: Row, above: Row | None) -> list[str]:

@@ -41,6 +41,11 @@ class Row:
         return [kind_of(cell) for cell in self.cells]
 
     @property
+    def is_rule(self) -> bool:
+        """Whether it is a line drawn with dashes."""
+        return "---" in (text := "".join(self.cells).replace("=", "-")) and not text.strip("-+|: ")
+
+    @property
     def typed(self) -> int:
         return sum(kind in (NUMBER, CLOCK, DATE) for kind in self.kinds)
 
@@ -68,7 +73,7 @@ def split_rows(text: str, separator: str) -> list[Row]:
     return rows
 
 
-def first_rows(text: bytes, separator: str | None, report: Report) -> tuple[list[Row], str]:
+def first_rows(text: str, separator: str | None, report: Report) -> tuple[list[Row], str]:
     """The rows and their separator, which is found if it is not given."""
     sample = _first_lines(text, report)
     splits = {
@@ -82,7 +87,20 @@ def first_rows(text: bytes, separator: str | None, report: Report) -> tuple[list
     separator = max(fitness, key=fitness.__getitem__)
     if not splits[separator]:
         raise report.error("the file is empty")
-    return splits[separator], separator
+    return _first_table(splits[separator]), separator
+
+
+def _first_table(rows: list[Row]) -> list[Row]:
+    """Without what follows the first dated readings, which may be a table of another shape."""
+    run = 0
+    for position, row in enumerate(rows):
+        if DATE in row.kinds and NUMBER in row.kinds:
+            run += 1
+        elif run >= 5 and not row.typed:
+            return rows[:position]
+        elif DATE not in row.kinds:
+            run = 0
+    return rows
 
 
 def last_rows(rows: list[Row], most: int) -> list[Row]:
@@ -92,8 +110,8 @@ def last_rows(rows: list[Row], most: int) -> list[Row]:
     return rows[len(rows) // 2 :][-most:]
 
 
-def _first_lines(text: bytes, report: Report) -> str:
-    head = text[:_SAMPLE_BYTES].decode(errors="ignore")
+def _first_lines(text: str, report: Report) -> str:
+    head = text[:_SAMPLE_BYTES]
     if head.lstrip().startswith(("{", "[{", "[\n", "<?xml", "<!", "<html")):
         raise report.error("this is JSON, XML or HTML; export the data as CSV or .xlsx")
     comments = min(head.count("\n#"), _MOST_COMMENTS)
@@ -124,4 +142,5 @@ def _fitness(rows: list[Row], separator: str) -> tuple[bool, bool, bool, float]:
     width = sorted(len(row.cells) for row in last)[len(last) // 2]
     top = next((at for at, row in enumerate(rows) if not is_comment(row.cells[0])), 0)
     nearby = rows[max(0, top - 5) : top + 100]
-    return splits, typed > 0, any(r.fields >= width > 2 * r.typed for r in nearby), typed
+    has_names = any(r.fields >= width > 2 * r.typed and r.typed < max(typed, 1) for r in nearby)
+    return splits, typed > 0, has_names, typed

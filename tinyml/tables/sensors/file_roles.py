@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tinyml.readings.names import folded
+from tinyml.readings.names import folded, words
 from tinyml.readings.report import Report, listed
+from tinyml.readings.units import quantity_of, split_unit
 from tinyml.tables.sensors.keys import value_column
 from tinyml.tables.sensors.series import Series
 
@@ -65,7 +66,23 @@ def name_sensors(found: list[Series], report: Report) -> dict[str, list[Series]]
             renamed.append(label)
     if renamed:
         report.note(f"columns are named after their files: {listed(dict.fromkeys(renamed))}")
-    return sensors
+    return _across_units(sensors, overlapping) if several else sensors
+
+
+def _across_units(
+    sensors: dict[str, list[Series]], overlapping: set[tuple[str, str]]
+) -> dict[str, list[Series]]:
+    """`hall (°F)` of a later file goes on from `hall (°C)`."""
+    joined: dict[str, list[Series]] = {}
+    firsts: dict[tuple[str, str], str] = {}
+    for name, members in sensors.items():
+        stem, unit = split_unit(name)
+        first = firsts.setdefault((words(stem), quantity_of(unit)), name) if unit else name
+        pairs = {(one.path, other.path) for one in joined.get(first, ()) for other in members}
+        is_beside = any(a == b or not overlapping.isdisjoint({(a, b), (b, a)}) for a, b in pairs)
+        is_later = not is_beside and unit != split_unit(first)[1]
+        joined.setdefault(first if is_later else name, []).extend(members)
+    return joined
 
 
 def _span(members: list[Series]) -> tuple[float, float]:

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.names import names_identifier, words
-from tinyml.readings.report import Report
+from tinyml.readings.report import Report, listed
 from tinyml.readings.spellings import is_number
 from tinyml.tables.sheet import Sheet
 from tinyml.tables.times.stamps import Micros, is_rising
@@ -28,10 +29,11 @@ _SENSOR_WORDS = [
     "room", "传感器", "测点", "设备", "房间",
 ]  # fmt: skip
 _SENSOR_NAME = re.compile(rf"({'|'.join(_SENSOR_WORDS)})( ?(id|name|no|key))?")
+_TAG_LINE = re.compile(rf"\W*({'|'.join(_SENSOR_WORDS)}|name|location|zone)s?\b")
 # ...and these only beside a column of values.
 _LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|location|zone|名称")
 # A unit, of measure or of plant, is a key only if nothing else tells repeated times apart.
-_UNIT_NAME = re.compile(r"units?( of measure(ment)?)?|uom|einheit|单位")
+UNIT_NAME = re.compile(r"units?( of measure(ment)?)?|uom|einheit|单位")
 _NO_KEY_NAME = re.compile(r"quality|status|flags?")
 
 
@@ -62,6 +64,10 @@ def value_column(names: list[str]) -> str | None:
     return min(matches, key=lambda name: words(name) == "state", default=None)
 
 
+def is_sensor_name(name: str) -> bool:
+    return bool(_SENSOR_NAME.fullmatch(words(name)) or names_identifier(name))
+
+
 def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> Keys:
     """The key columns among `names`: none for a wide log, but always `by`.
 
@@ -81,7 +87,7 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         if name != value and _could_be_key(sheet.columns[name], name, repeats > 0.3 * len(wall))
     }
 
-    units = {name for name in candidates if _UNIT_NAME.fullmatch(words(name))}
+    units = {name for name in candidates if UNIT_NAME.fullmatch(words(name))}
 
     def rank(name: str) -> tuple[bool, int, bool, int]:
         match = _SENSOR_NAME.fullmatch(words(name))
@@ -115,10 +121,37 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         elif is_named:
             is_key = is_lone or _turnover(finer, wall) > 0.2
         else:
-            is_key = unused == 2 and finer.size < len(wall) / 10 and _turnover(finer, wall) > 0.9
+            is_key = finer.size < len(wall) / 4 and (
+                (unused == 2 and _turnover(finer, wall) > 0.9) or _are_blocks(finer, keys, wall)
+            )
         if is_key:
             keys, repeats, unused = finer, remaining, unused - 1
+    return keys if sheet.title_codes is None else _with_titles(keys, sheet, wall)
+
+
+def _with_titles(keys: Keys, sheet: Sheet, wall: Micros) -> Keys:
+    """Tables' titles are a key if they speak of a sensor or a place, or share a period."""
+    titles = [re.findall(r"[^\s=:,;#\[\]]+", " ".join(title)) for title in sheet.titles]
+    shared = set(titles[0]).intersection(*titles)
+    own = [" ".join(word for word in title if word not in shared) for title in titles]
+    labels: Any = pd.Categorical(own).take(sheet.title_codes)  # type: ignore[arg-type]
+    finer = keys.refined("the titles", labels)
+    if finer.size == keys.size:
+        return keys
+    differing = set().union(*sheet.titles) - set(sheet.titles[0]).intersection(*sheet.titles)
+    is_named = all(_TAG_LINE.match(words(line)) for line in differing)
+    has_words = re.search(r"[^\W\d]", "".join(own))
+    if all(own) and (is_named or (has_words and _are_blocks(finer, keys, wall))):
+        return finer
+    if not all(line.startswith("#") for line in differing):
+        sheet.report.caution(f"joined the rows under {listed(own, 3)} as periods of one log")
     return keys
+
+
+def _are_blocks(finer: Keys, keys: Keys, wall: Micros) -> bool:
+    """Whether rows come in a block for each key, and the blocks cover the same period."""
+    in_blocks = (finer.codes[1:] != finer.codes[:-1]).mean() < 0.25
+    return bool(in_blocks and _turnover(finer, wall, keys) > 0.2)
 
 
 def _could_be_key(cells: Cells, name: str, times_repeat: bool) -> bool:
@@ -140,7 +173,7 @@ def _repeats(keys: Keys, instants: Codes) -> int:
     return int((pairs[1:] == pairs[:-1]).sum())
 
 
-def _turnover(keys: Keys, wall: Micros) -> float:
+def _turnover(keys: Keys, wall: Micros, within: Keys | None = None) -> float:
     """How often the keys change as time goes on: sensors report in turn, while a mode lasts."""
-    in_time = keys.codes[np.argsort(wall, kind="stable")]
+    in_time = keys.codes[np.lexsort([wall, within.codes] if within else [wall])]
     return float((in_time[1:] != in_time[:-1]).mean())

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.report import Report, count, quoted
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.units import convert
+from tinyml.tables.cell_units import converted
 from tinyml.tables.sensors.series import Series
 from tinyml.tables.sheet import MAX_CELLS
 from tinyml.tables.times.stamps import DAY, Micros, is_rising, spell
@@ -39,25 +41,30 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
     real = _without_strays(index, report)
 
     columns: dict[str, Values] = {}
-    repeats, conflicts = 0, {}
+    repeats, conflicts, held, units = 0, {}, [], {}
     for name, members in sensors.items():
-        numbers, categories = _joined(members, report.about(quoted(name)))
+        numbers, categories, units[name] = _joined(members, report.about(quoted(name)))
         where = _chained([places[id(series.times)] for series in members])
         if index is times and len(where) == len(index) and len(members) == 1:
-            column = numbers
+            column, seen = numbers, np.ones(len(index), bool)
         else:
             column, seen = np.full(len(index), np.nan), np.zeros(len(index), bool)
             seen[where] = True
-            repeats += len(where) - int(seen.sum())
+            repeats += len(where) - int(np.count_nonzero(seen))
             known = ~np.isnan(numbers)
             where, numbers = where[known], numbers[known]
             column[where] = numbers  # Of several for one instant, the last is kept.
-            if differing := int((column[where] != numbers).sum()):
+            if differing := int(np.count_nonzero(column[where] != numbers)):
                 conflicts[name] = differing
-            if any(series.held for series in members):
-                seen[0] = True
-                changes = np.flatnonzero(seen)
-                column = np.repeat(column[changes], np.diff(changes, append=len(seen)))
+        is_held = any(series.held for series in members)
+        if not is_held and _logs_changes(index, column):
+            report.caution(f"{quoted(name)} seems to be logged on change, so each value holds")
+            seen &= all(series.own_rows for series in members) | ~np.isnan(column)
+            is_held = True
+        if is_held:
+            held.append(name)
+            changes = np.flatnonzero(np.append(True, seen[1:]))
+            column = np.repeat(column[changes], np.diff(changes, append=len(seen)))
         columns[name] = column[real]
         if categories is not None:
             codes = np.nan_to_num(column[real], nan=-1).astype(int)
@@ -71,8 +78,26 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
     elif repeats:
         report.note(f"merged {count(repeats, 'repeated reading')}, with no conflict")
     log = pd.DataFrame(columns, time_index(index[real], zone).rename("time"), copy=False)
-    log.attrs["held"] = [name for name, members in sensors.items() if any(s.held for s in members)]
+    log.attrs["held"] = held
+    log.attrs["units"] = {name: unit for name, unit in units.items() if unit}
+    log.attrs["aliases"] = {s.alias: name for name in sensors for s in sensors[name] if s.alias}
     return log
+
+
+def _logs_changes(times: Micros, column: NDArray[np.float64]) -> bool:
+    """Whether a sensor never repeats itself, though one that is read by the clock often would."""
+    head = column[:100]
+    if (head[1:] == head[:-1]).sum() > 3:
+        return False
+    rows = np.flatnonzero(~np.isnan(column))[:5000]
+    values, gaps = column[rows], np.diff(times[rows])
+    uses = np.unique(values, return_counts=True)[1]
+    by_chance = (uses * (uses - 1)).sum() / max(1, len(rows))
+    if by_chance < 2.5 or (values[1:] == values[:-1]).sum() > 0.05 * by_chance:
+        return False
+    # A switch on a timetable changes at even steps, but far less often than other sensors are read.
+    is_switch = len(uses) <= 3 and rows[-1] - rows[0] > 3 * len(rows)
+    return bool(is_switch or (np.abs(gaps - np.median(gaps)) > 0.25 * np.median(gaps)).mean() > 0.3)
 
 
 def _chained(arrays: list[NDArray[Any]]) -> NDArray[Any]:
@@ -81,18 +106,25 @@ def _chained(arrays: list[NDArray[Any]]) -> NDArray[Any]:
 
 def _joined(
     members: list[Series], report: Report
-) -> tuple[NDArray[np.float64], "pd.Index[Any] | None"]:
-    """One sensor's numbers from all its files, or its codes and their categories."""
+) -> tuple[NDArray[np.float64], "pd.Index[Any] | None", str]:
+    """One sensor's numbers from all its files and their unit, or its codes and their categories."""
     texts = [series.values for series in members if isinstance(series.values, pd.Categorical)]
-    if len(members) == 1 or not texts:
-        numbers = _chained([series.numbers() for series in members])
-        return numbers, texts[0].categories if texts else None
+    if len(members) == 1 and texts:
+        return members[0].numbers(), texts[0].categories, ""
+    if not texts:
+        unit, *others = dict.fromkeys(s.unit for s in members if s.unit) or [""]
+        if any(convert(0.0, other, unit) is None for other in others):
+            raise report.error(f"is in {listed([unit, *others])} in different files; rename one")
+        if others:
+            report.note(f"converted {listed(others)} to {unit!r}")
+        parts = [converted(s.numbers(), s.unit or unit, unit) for s in members]
+        return _chained(parts), None, unit
     if len(texts) < len(members):
         report.caution("read as text, since it is text in some of the files")
     labels = read_categories(
         np.concatenate([np.asarray(s.cells, object) for s in members]), Report()
     )
-    return np.where(labels.codes < 0, np.nan, labels.codes), labels.categories
+    return np.where(labels.codes < 0, np.nan, labels.codes), labels.categories, ""
 
 
 def _without_strays(index: Micros, report: Report) -> slice:

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.names import counts_rows, find_column, names_identifier, words
-from tinyml.readings.report import count, listed, quoted
-from tinyml.tables.sensors.keys import Keys, find_keys, value_column
+from tinyml.readings.names import counts_rows, names_identifier, words
+from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.units import split_unit
+from tinyml.tables.cell_units import by_unit_column
+from tinyml.tables.sensors.keys import UNIT_NAME, Keys, find_keys, is_sensor_name, value_column
 from tinyml.tables.sheet import Sheet, is_empty
 from tinyml.tables.times.instants import Clock, TimedSheet
-from tinyml.tables.times.stamps import HOUR, NO_TIME, Micros, is_rising, spell
+from tinyml.tables.times.sequence import refuse_senseless
+from tinyml.tables.times.stamps import DAY, HOUR, NO_TIME, Micros, is_rising, spell
 from tinyml.tables.times.zones import repeated_hour
-from tinyml.tables.values import Cells, Values, read_values
+from tinyml.tables.values import Cells, Values, read_categories, read_values
 
 _CHANGE_NAME = re.compile(r"\b(changed?|updated)\b")
 
@@ -29,7 +32,10 @@ class Series:
     times: Micros  # one array is shared by the series that come from the same rows
     cells: Cells
     values: Values
-    held: bool  # each state lasts until the next row
+    unit: str
+    held: bool  # the file says that each state lasts until the next row
+    own_rows: bool  # its rows are its own, so an empty cell is a reading that failed
+    alias: str | None  # its name in the header, if a key gave it another
 
     def numbers(self) -> NDArray[np.float64]:
         """The values, or the codes of categories, with NaN where missing."""
@@ -40,21 +46,26 @@ class Series:
 
 def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Series]:
     sheet, report = file.sheet, file.sheet.report
-    by = by and find_column(by, sheet.columns, report.source)
+    by = by and sheet.find(by)
     names = _reading_columns(file, by)
     keys = find_keys(sheet, names, file.stamps.wall, by)
+    _refuse_clock_as_key(file, keys)
     times = clock.instants(file, keys.codes)
     names = [name for name in names if name not in keys.labels]
     sensors = [name for name in keys.labels if name != by]
-    all_rows = keys.rows() if keys.labels else [slice(None)]
 
-    value = (value_column(names) or (names[0] if len(names) == 1 else None)) if sensors else None
+    value = value_column(names) or (names[0] if len(names) == 1 else None)
+    unit_name = next((name for name in names if UNIT_NAME.fullmatch(words(name))), None)
+    if unit_name and len(names) == 2 and sheet.columns[unit_name].dtype.kind == "O":
+        value = names[1 - names.index(unit_name)]
+    row_units = None
+    if value and unit_name not in (None, value):
+        row_units = read_categories(sheet.cells(str(unit_name)), Report())
+        names = [name for name in names if name != unit_name]
     if sensors:
         report.note(f"each row is a reading of the sensor named in {listed(sensors)}")
-    if value:
         names = _without_descriptions(sheet, names, value, keys)
-    state = value_column(names)
-    held = bool(state and words(state) == "state") and any(
+    held = words(value or "") == "state" and any(
         _CHANGE_NAME.search(words(name)) for name in file.columns.used + file.columns.others
     )
     if held:
@@ -62,7 +73,8 @@ def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Se
 
     found = []
     columns = {name: sheet.cells(name) for name in names}
-    for rows in all_rows:
+    aliases = {new: old for old, new in sheet.aliases.items()}
+    for rows in keys.rows() if keys.labels else [slice(None)]:
         first = 0 if isinstance(rows, slice) else rows[0]
         labels = {name: column[first] for name, column in keys.labels.items()}
         parts = [str(labels[name]) for name in sensors if isinstance(labels[name], str)]
@@ -76,12 +88,18 @@ def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Se
             cells = columns[name][rows]
             if sensors and name != value and is_empty(cells).all():
                 continue
-            title = " ".join(parts if name == value else [*parts, name])
-            about = report.about(quoted(f"{group} {title}".strip()))
-            values = read_values(cells, sheet.decimals[name], about)
-            members.append(Series(title, sheet.path, group, own_times, cells, values, held))
-        if file.stamps.offsets is None and members:
-            _refuse_repeated_hour(file, clock, members, file.stamps.wall[rows])
+            title = " ".join(filter(None, parts if sensors and name == value else [*parts, name]))
+            about = report.about(group) if group else report
+            unit = sheet.units[name] or split_unit(title)[1]
+            values, unit = read_values(cells, sheet.decimals[name], unit, title, about)
+            if row_units is not None and name == value and not isinstance(values, pd.Categorical):
+                values, unit = by_unit_column(values, row_units[rows], unit, title, about)
+            traits = unit, held, name == value, aliases.get(title)
+            members.append(
+                Series(title or name, sheet.path, group, own_times, cells, values, *traits)
+            )
+        if members and not is_rising(own_times):
+            _check_times(file, clock, members, file.stamps.wall[rows])
         found += members
     return found
 
@@ -98,8 +116,7 @@ def _reading_columns(file: TimedSheet, by: str | None) -> list[str]:
         cells = sheet.columns[name]
         leads = (
             name == next(iter(sheet.columns))
-            and cells[0] == 1
-            and len(cells) > 20
+            and (name == "column 1" or (cells[0] == 1 and len(cells) > 20))
             and len(names) > 1
         )
         if name != by and (leads or names_identifier(name)) and counts_rows(cells):
@@ -134,17 +151,20 @@ def _reading_columns(file: TimedSheet, by: str | None) -> list[str]:
     return names
 
 
-def _without_descriptions(sheet: Sheet, names: list[str], value: str, keys: Keys) -> list[str]:
-    """Beside the values, only numbers that vary within a sensor are further readings."""
+def _without_descriptions(
+    sheet: Sheet, names: list[str], value: str | None, keys: Keys
+) -> list[str]:
+    """Beside the values, what never varies within a sensor only describes it."""
     kept = []
     for name in names:
         cells = sheet.columns[name]
-        if name != value:
-            if cells.dtype.kind != "f" or names_identifier(name):
-                continue
+        if name != value and (value or names_identifier(name) or words(name) == "table"):
+            codes = cells if cells.dtype.kind == "f" else pd.factorize(cells)[0]
             typical = np.empty(keys.size)
-            typical[keys.codes] = cells
-            if np.array_equal(typical[keys.codes], cells, equal_nan=True):
+            typical[keys.codes] = codes
+            is_constant = np.array_equal(typical[keys.codes], codes, equal_nan=True)
+            is_note = cells.dtype.kind != "f" and codes.max() > max(20, len(codes) / 4)
+            if is_constant or (value and (is_note or names_identifier(name))):
                 continue
         kept.append(name)
     if len(kept) < len(names):
@@ -152,18 +172,33 @@ def _without_descriptions(sheet: Sheet, names: list[str], value: str, keys: Keys
     return kept
 
 
-def _refuse_repeated_hour(
-    file: TimedSheet, clock: Clock, members: list[Series], wall: Micros
-) -> None:
-    times = members[0].times
-    if is_rising(times):
-        return
-    row = repeated_hour(times, [series.numbers() for series in members], clock.zone is None)
-    if row is None:
-        return
-    hour = spell(wall[row] // HOUR * HOUR)[:16]
-    advice = f", but not in {clock.zone}" if clock.zone else ""
-    raise file.sheet.report.error(
-        f"the hour from {hour} comes twice, as when clocks go back{advice}; "
-        "name the log's zone with --timezone (timezone= in Python), as in Europe/Berlin"
-    )
+def _refuse_clock_as_key(file: TimedSheet, keys: Keys) -> None:
+    """Beside dates alone, a count that runs through each day is the time, and names no sensor."""
+    for name, labels in keys.labels.items():
+        cells = file.sheet.columns.get(name)
+        if cells is None or cells.dtype.kind != "f" or is_sensor_name(name):
+            continue
+        if (
+            len(labels.categories) in (23, 24, 25, 48, 50, 96, 100)
+            and not (file.stamps.wall % DAY).any()
+        ):
+            advice = "name it with --time" if cells.max() <= 25 else "write it as a time of day"
+            raise file.sheet.report.error(
+                f"{quoted(name)} seems to count each day's periods; {advice}"
+            )
+
+
+def _check_times(file: TimedSheet, clock: Clock, members: list[Series], wall: Micros) -> None:
+    """Of times that do not simply rise."""
+    times, values = members[0].times, [series.numbers() for series in members]
+    if (
+        file.stamps.offsets is None
+        and (row := repeated_hour(times, values, not clock.zone)) is not None
+    ):
+        hour = spell(wall[row] // HOUR * HOUR)[:16]
+        advice = f", but not in {clock.zone}" if clock.zone else ""
+        raise file.sheet.report.error(
+            f"the hour from {hour} comes twice, as when clocks go back{advice}; "
+            "name the log's zone with --timezone (timezone= in Python), as in Europe/Berlin"
+        )
+    refuse_senseless(times, wall, values, listed(file.columns.used), file.sheet.report)

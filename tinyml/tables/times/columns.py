@@ -3,17 +3,20 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from datetime import tzinfo
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.names import find_column, words
-from tinyml.tables.sheet import Options, Sheet, is_empty
+from tinyml.readings.names import words
+from tinyml.readings.report import listed
+from tinyml.tables.options import Options
+from tinyml.tables.parsing import joined
+from tinyml.tables.sheet import Sheet, is_empty
 from tinyml.tables.times.grammar import Shape, shape_of
 from tinyml.tables.times.numeric import EPOCH_UNITS, clock_form, number_form
-from tinyml.tables.times.zones import zone_in_name
+from tinyml.tables.values import Cells
 
 _TIME_NAME = re.compile(
     r"\b(date ?times?|time ?stamps?|dates?|epoch|unix ?time|ts|datum|zeitstempel|fecha|created"
@@ -21,6 +24,7 @@ _TIME_NAME = re.compile(
     r"|^(\w+ )?(times?|zeit|dt|t|utc|unix)( ?[(\[].*| [mun]?s| utc)?$"
 )
 _DURATION_NAME = re.compile(r"\b(run|up|on|elapsed|operating|cycle|total) ?time|运行")
+_ELAPSED_NAME = re.compile(r"\b(elapsed|seconds|secs?|millis|minutes|hours|\w*time)\b")
 _CLOCK_NAME = re.compile(
     r"(time( of day)?|(uhr)?zeit|heure|hora|hhmm(ss)?|hr ?mn|时间)( ?[(\[].*)?"
 )
@@ -34,23 +38,29 @@ _PART_NAMES = (
 class TimeColumns:
     used: list[str]  # one column, a date and a time of day, or year, month, day and so on
     others: list[str]  # further columns of times
-
-    @property
-    def stated_zone(self) -> tzinfo | None:
-        return next(filter(None, map(zone_in_name, self.used)), None)
+    form: Literal["stamps", "parts", "elapsed"] = "stamps"
 
 
-def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
-    shapes = {name: _usual_shape(c) for name, c in sheet.columns.items() if c.dtype.kind == "S"}
-    dates = [name for name, shape in shapes.items() if shape and shape.has_date]
+def find_time_columns(sheet: Sheet, options: Options, needed: bool = False) -> TimeColumns | None:
+    """Unless times are `needed` or the user gives their year, dates with no year are mere text."""
+    chosen = options.time and sheet.find(options.time)
+    shapes = {name: usual_shape(c) for name, c in sheet.columns.items() if c.dtype.kind == "S"}
+    takes_yearless = bool(needed or options.year or chosen)
+    dates = [n for n, s in shapes.items() if s and (s.has_year or (s.has_date and takes_yearless))]
     clocks = [name for name, shape in shapes.items() if shape and not shape.has_date]
+    is_dated = dates and (not chosen or chosen in shapes)
+    if options.start and not is_dated and (name := chosen or elapsed_column(sheet)):
+        return TimeColumns([name], dates, "elapsed")
+    clocks += [name for name, cells in sheet.columns.items() if _are_strange_clocks(cells)]
     clocks = [name for name in clocks if not _DURATION_NAME.search(words(name))]
     numbers = [name for name, cells in sheet.columns.items() if cells.dtype.kind == "f"]
     named = [name for name in sheet.columns if name not in shapes and _names_time(name)]
     counted = [name for name in named if number_form(column_numbers(sheet, name, 500))]
-    if not (dates or counted or options.time):
-        counted = [name for name in numbers[:2] if _looks_like_epoch(sheet.columns[name])]
+    if not (dates or counted or chosen):
+        counted = [name for name in numbers[:3] if _looks_like_epoch(sheet.columns[name])]
     candidates = [name for name in sheet.columns if name in dates or name in counted]
+    parts = _named_parts(sheet, _PART_NAMES) or _named_parts(sheet, _PART_NAMES[1:])
+    has_calendar = len(parts) >= 3 and (takes_yearless or words(parts[0]) in _PART_NAMES[0].split())
 
     def with_clock(name: str, chosen: str | None = None) -> list[str]:
         shape = shapes.get(name)
@@ -58,8 +68,8 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
             return [name]
         if name in counted and number_form(column_numbers(sheet, name, 500)) in EPOCH_UNITS:
             return [name]
-        if chosen:
-            return [name, chosen]
+        if chosen or name in clocks:
+            return [name, chosen] if chosen else [name]
         position = list(sheet.columns).index
         own = [clock for clock in clocks if _is_clock_of(sheet, name, clock, len(clocks) == 1)]
         nearest = sorted(own, key=lambda clock: abs(position(clock) - position(name) - 0.1))
@@ -72,19 +82,46 @@ def find_time_columns(sheet: Sheet, options: Options) -> TimeColumns | None:
         distinct = len({row for row in head if row[0] == row[0]})
         return distinct, bool(shape.zone or shape.sign) if shape else True
 
-    if options.time:
-        name = find_column(options.time, sheet.columns, sheet.report.source)
-        if dates and name in [*clocks, *_numeric_clock(sheet, dates[0])]:
-            used = with_clock(dates[0], name)
-        else:
-            used = calendar_parts(sheet, name) or with_clock(name)
+    if has_calendar and (chosen == parts[0] or not (chosen or candidates)):
+        return TimeColumns(parts, candidates, "parts")
+    if chosen and dates and (chosen in clocks or (chosen in numbers and chosen not in counted)):
+        used = with_clock(dates[0], chosen)
+        used = used if chosen in used else [chosen]
+    elif chosen:
+        used = with_clock(chosen)
     elif candidates:
         used = max(map(with_clock, candidates), key=merit)
     elif options.time_format and named:
         used = with_clock(named[0])
-    elif not (used := calendar_parts(sheet, None)):
+    else:
         return None
     return TimeColumns(used, [name for name in candidates if name not in used])
+
+
+def elapsed_column(sheet: Sheet) -> str | None:
+    """The column that counts time from some start: a clock, or rising numbers."""
+    found = []
+    for name, cells in sheet.columns.items():
+        steps = np.diff(cells[:500]) if cells.dtype.kind == "f" else np.zeros(0)
+        if cells.dtype.kind == "S" or (steps > 0).sum() > 20 * (steps < 0).sum():
+            found.append(name)
+    named = (name for name in found if _names_time(name) or _ELAPSED_NAME.search(words(name)))
+    return next(named, found[0] if found else None)
+
+
+def clocks_across(sheet: Sheet, times: TimeColumns) -> tuple[Sheet, TimeColumns]:
+    """A row for each day and a column for each time of day, as a row for each reading."""
+    shapes = {name: shape_of(name) for name in sheet.columns}
+    across = [name for name, shape in shapes.items() if shape and not shape.has_date]
+    if len(across) < 4 or len(times.used) > 1:
+        return sheet, times
+    sheet.report.note(f"each of {listed(across, 3)} is a time of day")
+    cells, days = joined(tuple(sheet.columns.pop(name) for name in across)), len(sheet.lines)
+    sheet.keep(np.repeat(np.arange(days), len(across)))
+    sheet.columns["time of day"] = np.tile([name.encode() for name in across], days)
+    sheet.columns["value"] = cells[np.arange(len(cells)).reshape(-1, days).T.ravel()]
+    sheet.decimals["value"], sheet.units["value"] = sheet.decimals[across[0]], ""
+    return sheet, TimeColumns([*times.used, "time of day"], times.others)
 
 
 def side_by_side(sheet: Sheet, times: TimeColumns) -> list[tuple[Sheet, TimeColumns]]:
@@ -121,7 +158,14 @@ def _is_clock_of(sheet: Sheet, date: str, clock: str, is_alone: bool) -> bool:
     return is_alone and is_beside and not (_clock_parts(sheet) or _numeric_clock(sheet, date))
 
 
-def _usual_shape(cells: NDArray[np.bytes_]) -> Shape | None:
+def _are_strange_clocks(cells: Cells) -> bool:
+    """Whether text holds times of day in a form that only a `--time-format` could read."""
+    if cells.dtype.kind != "O":
+        return False
+    return all(re.fullmatch(r"\D{0,12}\d\d?(:|h ?)\d\d.{0,20}", str(cell)) for cell in cells[:20])
+
+
+def usual_shape(cells: NDArray[np.bytes_]) -> Shape | None:
     """The fullest shape in a sample: a workbook writes midnight as a date alone."""
     sample = [*cells[:50], *cells[:: len(cells) // 50 + 1]]
     shapes = filter(None, (shape_of(cell.decode(errors="replace")) for cell in sample))
@@ -143,20 +187,14 @@ def column_numbers(sheet: Sheet, name: str, most: int | None = None) -> NDArray[
 
 
 def _looks_like_epoch(numbers: NDArray[np.float64]) -> bool:
-    """Without a telling name, only steadily rising times since 2010 count."""
+    """Without a telling name, only steadily moving times since 2010 count."""
     numbers = numbers[:2000][np.isfinite(numbers[:2000])]
     form, steps = number_form(numbers), np.diff(numbers)
-    if form not in EPOCH_UNITS or len(steps) < 3 or not (steps > 0).all():
+    if form not in EPOCH_UNITS or len(steps) < 3:
         return False
     usual = np.median(steps)
-    steady = (np.abs(steps - usual) <= 0.1 * usual).mean() > 0.8
-    return bool(steady and usual > 1 and 1.26e9 < numbers[0] / EPOCH_UNITS[form] < 2.2e9)
-
-
-def calendar_parts(sheet: Sheet, first: str | None) -> list[str]:
-    """Columns named year, month, day and so on, as far as they go."""
-    used = _named_parts(sheet, _PART_NAMES)
-    return used if len(used) >= 3 and first in (None, used[0]) else []
+    steady = (np.abs(steps - usual) <= 0.1 * abs(usual)).mean() > 0.8
+    return bool(steady and abs(usual) > 1 and 1.26e9 < numbers[0] / EPOCH_UNITS[form] < 2.2e9)
 
 
 def _clock_parts(sheet: Sheet) -> list[str]:

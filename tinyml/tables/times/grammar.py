@@ -25,15 +25,16 @@ _MONTHS = (
     "dec december dez dezember déc décembre dic diciembre",
 )
 MONTHS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
-_HALVES = {"am": 0, "pm": 12, "上午": 0, "下午": 12}
+_HALVES = {"am": 0, "pm": 12, "上午": 0, "下午": 12, "午前": 0, "午後": 12, "오전": 0, "오후": 12}
 
 _CLOCK = (
-    r"(?P<half_before>上午|下午)?\s*(?P<hour>00?)[:.时時](?P<minute>00?)分?"
+    r"(?P<half_before>[上下]午|午[前後]|오[전후])?\s*(?P<hour>00?)[:.时時](?P<minute>00?)分?"
     r"(?:[:.]?(?P<second>00)秒?(?:[.,:](?P<fraction>0+))?)?\s*(?P<half>[ap]\.?\s?m\b\.?)?"
     r"|(?P<bare_hour>00?)\s*(?P<bare_half>[ap]m)\b"
 )
 _ZONE = (
-    r" *(?P<zone>[a-z]{1,5})? *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:))"
+    r" *(?P<zone>[^\W\d_]{1,5}(?:\.[^\W\d_]?\.?)?)?"
+    r" *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:))"
     r":?(?P<zone_minute>00)?)?"
     r"(?:\s*\([\w ]+\)|\[[\w/]+\]|\s[a-z]{3,4})?"
 )
@@ -44,6 +45,11 @@ _DATES = (
     rf"(?P<a>0000|00?){_ORDINAL}[-/. ]*{_NAME}[-/, ]*(?P<c>0000|00)",
     rf"{_NAME}[-/ ]*(?P<a>00?){_ORDINAL}[-/, ]+(?P<c>0000|00)",
 )
+_YEARLESS = (
+    r"(?P<a>00?)(?P<mark>[-/.月])(?P<b>00?)[.日]?",
+    rf"(?P<a>00?)[-. ]*{_NAME}",
+    rf"{_NAME} +(?P<a>00?)",
+)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _STAMPS = [
     re.compile(pattern)
@@ -53,10 +59,12 @@ _STAMPS = [
         rf"(?P<a>0000)(?P<b>00)(?P<c>00)[t_ -](?P<hour>00):?(?P<minute>00):?(?P<second>00)?{_ZONE}",
         rf"{_WEEKDAY}{_NAME} +(?P<a>00?) (?:{_CLOCK}){_ZONE} (?P<c>0000)",
         rf"(?:{_CLOCK}){_ZONE}",
+        *(rf"{_WEEKDAY}{date},? +(?:{_CLOCK}){_ZONE}" for date in _YEARLESS),
+        r"(?P<a>00)(?P<mark>/|\.(?=00\.))(?P<b>00)\.?",
     )
 ]
 _WRAPPING = " \t'\"="  # Exports write ="2024-01-12" to keep a spreadsheet from changing it.
-_TO_SHAPE = str.maketrans("123456789\u202f\xa0", "000000000  ")
+TO_SHAPE = str.maketrans("123456789\u202f\xa0", "000000000  ")
 
 
 class Shape(NamedTuple):
@@ -74,12 +82,16 @@ class Shape(NamedTuple):
         return "a" in self.spans
 
     @property
+    def has_year(self) -> bool:
+        return "c" in self.spans
+
+    @property
     def has_clock(self) -> bool:
         return "hour" in self.spans
 
 
 def shape_of(cell: str) -> Shape | None:
-    return _parse(cell, cell.translate(_TO_SHAPE).lower()) if len(cell) < 80 else None
+    return _parse(cell, cell.translate(TO_SHAPE).lower()) if len(cell) < 80 else None
 
 
 def _parse(cell: str, shape: str) -> Shape | None:
@@ -112,7 +124,7 @@ def _match(shape: str) -> Shape | None:
     elif month is None and (
         "name" in parts
         # Neither 1.2.3 nor 1 23 45 is a date.
-        or max(len(parts["a"]), len(parts["c"])) < (4 if parts.get("mark") == " " else 2)
+        or max(len(parts["a"]), len(parts.get("c", "00"))) < (4 if parts.get("mark") == " " else 2)
     ):
         return None
     return Shape(

@@ -6,7 +6,8 @@ from datetime import UTC, tzinfo
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.tables.sheet import Options, Sheet
+from tinyml.tables.options import Options
+from tinyml.tables.sheet import Sheet
 from tinyml.tables.times import zones
 from tinyml.tables.times.columns import TimeColumns
 from tinyml.tables.times.stamps import NO_TIME, AmbiguousDateError, Micros, Order, Stamps
@@ -18,6 +19,12 @@ class TimedSheet:
     sheet: Sheet
     columns: TimeColumns
     stamps: Stamps
+
+    def stated_zone(self, given: tzinfo | None) -> tzinfo | None:
+        """The header's zone, or the `given` one if the times follow its changes of clock."""
+        stated = zones.zone_in_name(" ".join(self.columns.used), given, self.sheet.report)
+        is_loose = stated and given and zones.follows_clock_changes(self.stamps.wall, given)
+        return given if is_loose else stated
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
         self.sheet.keep(rows)
@@ -31,7 +38,7 @@ def read_times(files: list[tuple[Sheet, TimeColumns]], options: Options) -> list
     orders: dict[tuple[str, ...], set[str]] = {}
     for position, (sheet, columns) in enumerate(files):
         try:
-            stamps[position] = read_stamps(sheet, columns.used, options, None)
+            stamps[position] = read_stamps(sheet, columns, options, None)
         except AmbiguousDateError:
             continue
         if order := stamps[position].order:
@@ -40,7 +47,7 @@ def read_times(files: list[tuple[Sheet, TimeColumns]], options: Options) -> list
         if position not in stamps:
             shown = orders.get(tuple(sheet.columns), set())
             hint = Order(min(shown), is_binding=False) if len(shown) == 1 else None
-            stamps[position] = read_stamps(sheet, columns.used, options, hint)
+            stamps[position] = read_stamps(sheet, columns, options, hint)
     return [TimedSheet(*file, stamps[position]) for position, file in enumerate(files)]
 
 
@@ -50,15 +57,15 @@ class Clock:
     def __init__(self, files: list[TimedSheet], timezone: tzinfo | None) -> None:
         self._given = timezone
         self._written = zones.written_offsets([file.stamps for file in files])
-        self._stated = {str(zone): zone for f in files if (zone := f.columns.stated_zone)}
+        self._stated = {id(file): file.stated_zone(timezone) for file in files}
         self.zone = timezone or zones.shared_zone(self._written[1])
-        if self.zone is None and len(self._stated) > 1:
+        if self.zone is None and len(set(filter(None, self._stated.values()))) > 1:
             self.zone = UTC
 
     def instants(self, file: TimedSheet, series: NDArray[np.intp]) -> Micros:
         """`series` says which sensor each row belongs to, for the hour that clocks repeat."""
         wall, offsets, report = file.stamps.wall, file.stamps.offsets, file.sheet.report
-        stated = file.columns.stated_zone
+        stated = self._stated[id(file)]
         if self.zone is None:
             if stated:
                 report.note(f"times are kept as written; --timezone would apply their {stated}")
@@ -73,7 +80,7 @@ class Clock:
         return instants
 
     def _zone_of_bare_times(self, file: TimedSheet) -> tzinfo:
-        if stated := file.columns.stated_zone:
+        if stated := self._stated[id(file)]:
             file.sheet.report.note(f"times are in {stated}, as the header says")
         if zone := stated or self._given:
             return zone

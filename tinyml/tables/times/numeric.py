@@ -16,7 +16,8 @@ from tinyml.tables.times.stamps import (
 
 Numbers = NDArray[np.float64]
 
-_SERIAL_OF_1970 = 25569  # Spreadsheets count days from 30 December 1899.
+# Spreadsheets count days from 30 December 1899, or if a workbook says so from 1 January 1904.
+_DAYS_TO_1970, _DAYS_TO_1970_FROM_1904 = 25569, 24107
 EPOCH_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
 HOURS, DAY_FRACTIONS = "hours", "fractions of a day"
@@ -32,14 +33,19 @@ def number_form(numbers: Numbers) -> str | None:
         return None
     low, usual = np.quantile(known, [0.1, 0.5], method="lower")
     if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.
-        return "a spreadsheet's day numbers"
+        # Or they step evenly, by a number of days that no calendar has.
+        steps = set(np.abs(np.diff(numbers[:20])).tolist())
+        is_counter = (
+            len(numbers) > 3 and len(steps) == 1 and steps.isdisjoint({7, 14}) and max(steps) > 1
+        )
+        return None if is_counter else "a spreadsheet's day numbers"
     if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
         # Ten digits are also epoch seconds, but from 2032 on.
         return "year, month, day and time without separators"
     return next((unit for unit, n in EPOCH_UNITS.items() if 3.2e8 <= usual / n < 4.1e9), None)
 
 
-def stamps_from_numbers(numbers: Numbers, form: str) -> Stamps:
+def stamps_from_numbers(numbers: Numbers, form: str, day_zero: int | None) -> Stamps:
     numbers = np.clip(numbers, -1e20, 1e20)  # Beyond every time in any unit, short of overflow.
     if form.startswith("year"):
         places = len(f"{np.nanmedian(numbers):.0f}")
@@ -48,7 +54,8 @@ def stamps_from_numbers(numbers: Numbers, form: str) -> Stamps:
     if form in EPOCH_UNITS:
         micros = numbers * (SECOND / EPOCH_UNITS[form])
     else:  # Day numbers are often saved with few decimals, so they are good to a second at best.
-        micros = np.rint((numbers - _SERIAL_OF_1970) * 86400) * SECOND
+        days = numbers - (_DAYS_TO_1970_FROM_1904 if day_zero == 1904 else _DAYS_TO_1970)
+        micros = np.rint(days * 86400) * SECOND
     micros[~((micros > -7e15) & (micros < 7e15))] = NO_TIME
     wall = np.rint(micros, out=micros).astype(np.int64)
     return Stamps(wall, np.zeros(len(wall), np.int64) if form in EPOCH_UNITS else None)

@@ -19,6 +19,8 @@ NO_TIME = np.iinfo(np.int64).min
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86400 * 10**6
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+# Dates with no year are first read as in this one, which has every day.
+ANY_YEAR = 2000
 _BLOCK_ROWS = 2**15  # Few enough for every intermediate array to stay in the cache.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _MONTH_STARTS = (
@@ -35,7 +37,7 @@ class AmbiguousDateError(ValueError):
 class Order(NamedTuple):
     """An order of day, month and year from outside a column."""
 
-    name: str  # one of ORDERS
+    name: str  # one of ORDERS, or "ydm"
     is_binding: bool  # or else it serves only where the dates leave the order open
 
 
@@ -46,6 +48,7 @@ class Stamps:
     abbreviations: dict[str, list[Rows]] = field(default_factory=dict)
     twelve_hour: bool = False
     order: str | None = None  # where the dates left a choice
+    yearless: bool = False
 
 
 def is_rising(times: Micros) -> bool:
@@ -86,14 +89,19 @@ def parse_stamps(
         if not shape.has_date:
             stamps.wall[rows] = time
             continue
-        a, b, c = fields["a"], fields.get("b", shape.month), fields["c"]
-        a_digits, c_digits = (shape.spans[part][1] - shape.spans[part][0] for part in "ac")
-        if a_digits == 4 or (shape.mark == "年"):
-            stamps.wall[rows] = _join(a, b, c, time)
+        stamps.yearless |= not shape.has_year
+        a, b = fields["a"], fields.get("b", shape.month)
+        c = fields["c"] if shape.has_year else np.full(len(a), ANY_YEAR)
+        a_digits, c_digits = (_digits(shape, part) for part in "ac")
+        if a_digits == 4 or shape.mark == "年":
+            month, day = (c, b) if order and order.name == "ydm" else (b, c)
+            stamps.wall[rows] = _join(a, month, day, time)
+        elif shape.mark == "月":
+            stamps.wall[rows] = _join(c, a, b, time)
         elif shape.month:
             stamps.wall[rows] = _join(c, b, a, time)
         else:
-            undecided.append(_Undecided(rows, shape.mark, c_digits == 4, a, b, c, time))
+            undecided.append(_Undecided(rows, shape.mark, c_digits != 2, a, b, c, time))
     if order and order.is_binding:
         for group in undecided:
             stamps.wall[group.rows] = group.read(order.name)
@@ -102,6 +110,11 @@ def parse_stamps(
             stamps.wall, undecided, cells, order.name if order else None, report
         )
     return stamps
+
+
+def _digits(shape: Shape, field: str) -> int:
+    start, end = shape.spans.get(field, (0, 0))
+    return end - start
 
 
 def _shapes_in_blocks(cells: NDArray[np.bytes_]) -> Iterator[tuple[Rows, Shape, Fields]]:
@@ -199,7 +212,7 @@ class _Undecided:
     time: Micros
 
     def read(self, order: str) -> Micros:
-        if order == "ymd" and self.ends_in_year:
+        if order[0] == "y" and self.ends_in_year:
             return np.full(len(self.time), NO_TIME)
         parts = dict(zip(order, (self.a, self.b, self.c), strict=True))
         return _join(parts["y"], parts["m"], parts["d"], self.time)
@@ -280,10 +293,11 @@ def _narrow(orders: list[str], readings: dict[str, Micros], mark: str) -> tuple[
 def _ambiguity(cell: str, readings: dict[str, np.int64], report: Report) -> AmbiguousDateError:
     shape = shape_of(cell)
     assert shape is not None
-    year = "%Y" if shape.spans["c"][1] - shape.spans["c"][0] == 4 else "%y"
+    codes = {"d": "%d", "m": "%m", "y": {4: "%Y", 0: ""}.get(_digits(shape, "c"), "%y")}
     choices = []
     for order, time in readings.items():
-        date = shape.mark.join({"d": "%d", "m": "%m", "y": year}[part] for part in order)
+        date = shape.mark.join(codes[part] for part in order if codes[part])
         moment = pd.Timestamp(int(time), unit="us")
-        choices.append(f"{moment.day} {moment:%B %Y (%Y-%m-%d)} with --time-format {date}")
+        spelt = f"{moment:%B %Y (%Y-%m-%d)}" if shape.has_year else f"{moment:%B}"
+        choices.append(f"{moment.day} {spelt} with --time-format {quoted(date)}")
     return AmbiguousDateError(f"{report.source}{quoted(cell)} could be {', or '.join(choices)}")

@@ -53,14 +53,50 @@ def named_zone(name: str | tzinfo) -> tzinfo:
     raise ValueError(f"{quoted(name)} is no time zone; give one like Europe/Berlin or UTC+08:00")
 
 
-def zone_in_name(name: str) -> tzinfo | None:
-    """The zone in a column's name, such as `Time (UTC)` or `Date Time, GMT-05:00`."""
-    pattern = r"(?<![a-z])(?:(?:UTC|GMT)(?: ?[-+]\d[\d:]*|(?![a-z]))|[a-z]{4,}/[a-z_/]+)"
-    for candidate in re.findall(pattern, name, re.IGNORECASE):
+def is_abbreviation(word: str) -> bool:
+    return word in _ABBREVIATIONS or word in ("CST", "IST")
+
+
+def zone_in_name(name: str, given: tzinfo | None, report: Report) -> tzinfo | None:
+    """The zone in a column's name: `Time (UTC)`, `Date Time, GMT-05:00`, `Time (EST/EDT)`."""
+    pattern = r"(?<![a-z])(?:(?:UTC|GMT) ?[-+]\d[\d:]*|[a-z]{4,}/[a-z_/]+)"
+    for candidate in re.findall(pattern, name.replace("−", "-"), re.IGNORECASE):
         with contextlib.suppress(ValueError):
             if candidate.lower() != "date/time":
                 return named_zone(candidate)
-    return None
+    # In small letters, `est` or `wet` could be any word.
+    found = [
+        w.upper()
+        for w in re.findall("[A-Za-z]+", name)
+        if w.isupper() or w.lower() in ("utc", "gmt")
+    ]
+    found = list(dict.fromkeys(word for word in found if len(word) > 2 and is_abbreviation(word)))
+    if len(found) == 2:  # Winter's and summer's.
+        pair = {_ABBREVIATIONS.get(word, -6) for word in found}
+        zones = [*filter(None, [given]), *map(ZoneInfo, _CHANGING_ZONES)]
+        return next((zone for zone in zones if set(_own_names(zone).values()) == pair), None)
+    hours = _ABBREVIATIONS | (_own_names(given) if given else {})
+    if found and found[0] not in hours and given:
+        report.caution(f"{found[0]} in the header names no one zone; times are taken to be {given}")
+    return timezone(timedelta(hours=hours[found[0]])) if found and found[0] in hours else None
+
+
+def _own_names(zone: tzinfo) -> dict[str, float]:
+    """A zone's abbreviations in winter and summer, with their hours from UTC."""
+    moments = (datetime(2024, month, 1, tzinfo=zone) for month in (1, 7))
+    return {m.tzname() or "": (m.utcoffset() or timedelta()) / timedelta(hours=1) for m in moments}
+
+
+def follows_clock_changes(wall: Micros, zone: tzinfo) -> bool:
+    """Whether times step more evenly if they changed with the clocks of `zone`."""
+    if len(wall := wall[wall != NO_TIME]) < 3:
+        return False
+    try:
+        instants = localize(wall, np.zeros(len(wall), np.intp), zone, Report())
+    except ValueError:
+        return False
+    steps, usual = np.diff(instants), np.median(np.diff(wall))
+    return bool(np.abs(steps - usual).sum() < np.abs(np.diff(wall) - usual).sum())
 
 
 def resolve_abbreviations(stamps: Stamps, zone: tzinfo | None, report: Report) -> None:
@@ -70,9 +106,7 @@ def resolve_abbreviations(stamps: Stamps, zone: tzinfo | None, report: Report) -
     hours = dict(_ABBREVIATIONS)
     if stamps.twelve_hour or "CDT" in stamps.abbreviations:
         hours["CST"] = -6
-    for month in (1, 7) if zone else ():
-        moment = datetime(2024, month, 1, tzinfo=zone)
-        hours[moment.tzname() or ""] = (moment.utcoffset() or timedelta()) / timedelta(hours=1)
+    hours |= _own_names(zone) if zone else {}
     unknown = [name for name in stamps.abbreviations if name not in hours]
     if unknown:
         if zone is not None:
