@@ -4,7 +4,7 @@ These are Python threads and not OpenMP, whose runtime hangs in a forked child.
 """
 
 import os
-from _thread import allocate_lock
+from _thread import allocate_lock, get_ident
 from collections.abc import Callable
 from operator import index
 
@@ -63,7 +63,8 @@ class _Worker:
         self._done.acquire()
         self._job: tuple[Callable[[int], object], int] | None = None
         self._error: BaseException | None = None
-        Thread(target=self._serve, name="tinyml", daemon=True).start()
+        self._thread = Thread(target=self._serve, name="tinyml", daemon=True)
+        self._thread.start()
 
     def _serve(self) -> None:
         while self._wake.acquire() and self._job is not None:
@@ -79,13 +80,29 @@ class _Worker:
         self._wake.release()
 
     def finish(self) -> BaseException | None:
-        self._done.acquire()
+        try:
+            self._done.acquire()
+        except BaseException:  # Ctrl-C while waiting.
+            self.abandon()
+            raise
+        _abandoned.discard(self._thread.ident)
         return self._error
+
+    def abandon(self) -> None:
+        _abandoned.add(self._thread.ident)
 
 
 _idle: list[_Worker] = []
+_abandoned: set[int | None] = set()  # Threads whose caller has failed, or was interrupted.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_abandoned.clear)
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so long tasks of `run_parts` call this often."""
+    if _abandoned and get_ident() in _abandoned:
+        raise InterruptedError("the call that started this work has failed")
 
 
 def _idle_worker() -> _Worker:
@@ -108,6 +125,10 @@ def run_parts(task: Callable[[int], object], parts: int) -> None:
         task(0)
         for part in range(len(workers) + 1, parts):
             task(part)
+    except BaseException:
+        for worker in workers:
+            worker.abandon()
+        raise
     finally:
         errors = [worker.finish() for worker in workers]
         _idle.extend(workers)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tinyml.models.training.examples import Examples
 from tinyml.models.training.schedules import Patience, Schedule
 from tinyml.models.training.trainer import Trainer
+from tinyml.runtime.threads import stop_if_abandoned
 
 
 class Epoch(NamedTuple):
@@ -54,6 +55,7 @@ def train(
     for examples in epochs:
         first_rate, total, targets = schedule.at(update), 0.0, 0
         for start in range(0, len(examples.rows), batch_size):
+            stop_if_abandoned()
             rows = examples.rows[start : start + batch_size]
             loss, count = trainer.step(examples, rows, schedule.at(update))
             total, targets, update = total + loss, targets + count, update + 1
