@@ -37,10 +37,22 @@ def as_column(cells: Any) -> Column | None:
             cells.cat.codes.to_numpy(np.intp), list(map(str, cells.cat.categories.tolist()))
         )
     if cells.dtype == object and all(isinstance(c, _NUMBER) or _is_absent(c) for c in cells):
-        cells = np.array([np.nan if _is_absent(cell) else cell for cell in cells], np.float64)
+        cells = np.array([_as_float(cell) for cell in cells], np.float64)
     if cells.dtype.kind not in "biuf":
         return labelled(cells)
     return np.asarray(cells if cells.dtype == np.float64 else cells.astype(np.float64))
+
+
+def is_one_value(cells: Any) -> bool:
+    """Whether a dict's entry is one cell, and no column of them."""
+    return isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) == 0
+
+
+def _as_float(cell: Any) -> float:
+    try:
+        return math.nan if _is_absent(cell) else float(cell)
+    except OverflowError:
+        return math.inf
 
 
 def _is_absent(cell: object) -> bool:

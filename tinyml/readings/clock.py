@@ -146,14 +146,14 @@ class Clock:
 def instants_of(values: Any, what: str, clock: Clock | None = None) -> tuple[Clock, Integers]:
     """Timestamps of any kind that `Clock.instant` takes, and their clock, unless it is given."""
     if not hasattr(getattr(values, "dtype", None), "tz"):  # pandas' zoned times would lose theirs.
-        array = np.asarray(values)
-        if array.dtype.kind == "M" and not np.isnat(array).any():
-            return _alike(clock, None, what), array.astype("datetime64[us]").view(np.int64)
-        if array.dtype.kind in "iuf":
+        array = np.asarray(values if hasattr(values, "dtype") else [])
+        if len(array) and array.dtype.kind in "Miuf":
             for end in array.min(), array.max():
                 _moment_of(end, what)
-            seconds = array.astype(np.float64)
-            return _alike(clock, UTC, what), np.rint(seconds * SECOND).astype(np.int64)
+            if array.dtype.kind == "M":
+                return _alike(clock, None, what), array.astype("datetime64[us]").view(np.int64)
+            micros = np.rint(array.astype(np.float64) * SECOND).astype(np.int64)
+            return _alike(clock, UTC, what), micros
     moments = [_moment_of(value, what) for value in values]
     zones = {moment.tzinfo for moment in moments}
     if None in zones and len(zones) > 1:
@@ -185,4 +185,6 @@ def _moment_of(value: Any, what: str) -> datetime:
             f"{what} must be a datetime, text such as '2024-07-31 14:00' or seconds since "
             f"1970; got {quoted(value)}"
         )
+    if not 1000 <= moment.year <= 9000:  # Near the calendar's ends, a forecast would have no date.
+        raise ValueError(f"{what} must be in the years 1000 to 9000; got {quoted(value)}")
     return moment

@@ -59,7 +59,10 @@ def labelled(column: Any, report: Report | None = None) -> Labelled:
         codes, cells = column.factorize()
     else:
         places: dict[Any, int] = {}
-        codes = np.array([places.setdefault(cell, len(places)) for cell in column], np.intp)
+        try:
+            codes = np.array([places.setdefault(cell, len(places)) for cell in column], np.intp)
+        except TypeError:
+            raise TypeError("a cell must be a number or text, not a list or a dict") from None
         cells = list(places)
     texts = [_text(cell) for cell in list(cells)]
     uses = Labelled(codes, texts).counts()

@@ -46,6 +46,7 @@ class Kind(NamedTuple):
 _LEVEL, _AMOUNT, _GAS = Kind(False, False, False), Kind(True, True, True), Kind(True, False, True)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Limits beyond the largest float are infinite.
 def learn_limits(
     name: str,
     unit: str,
@@ -162,9 +163,8 @@ def _range(values: Floats, kind: Kind, in_order: bool) -> tuple[float, float]:
 def _beyond_gaps(rising: Floats, start: float, is_amount: bool) -> list[float]:
     """The first few values that are implausibly far above the range from `start` below them."""
     ranges, below = _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN, rising[:-1]
-    with np.errstate(over="ignore"):
-        margins = np.maximum(ranges * (below - start), _SHARE_OF_LEVEL * np.abs(below + start) / 2)
-        is_gap = (np.diff(rising) > margins) & (margins > 0)
+    margins = np.maximum(ranges * (below - start), _SHARE_OF_LEVEL * np.abs(below + start) / 2)
+    is_gap = (np.diff(rising) > margins) & (margins > 0)
     if is_amount:  # One value alone, such as standby, says nothing of the scale.
         is_gap &= below > start
     return list(rising[1:][is_gap][:10].tolist())

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tinyml.readings.cells import as_column
+from tinyml.readings.cells import as_column, is_one_value
 from tinyml.readings.clock import DAY, Clock, Integers, instants_of
 from tinyml.readings.grid import Readings
 from tinyml.readings.labels import Labelled
@@ -29,11 +29,11 @@ class Log(NamedTuple):
         """From columns and their "time", in any order of rows. `clock` is the model's, if any."""
         columns = {str(name): cells for name, cells in table.items()}
         key = "time" if "time" in columns else next((n for n in columns if n.lower() == "time"), "")
-        if not key or not np.ndim(columns[key]) or not len(columns[key]):
+        if not key or is_one_value(columns[key]) or not len(columns[key]):
             raise ValueError(f'{what} needs a list or an array of times under "time"')
         own_clock, times = instants_of(columns.pop(key), f"{what}'s time", clock)
         for name, cells in columns.items():
-            if not np.ndim(cells):
+            if is_one_value(cells):
                 columns[name] = [cells] * len(times)
             elif len(cells) != len(times):
                 raise ValueError(

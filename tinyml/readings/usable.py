@@ -26,6 +26,10 @@ def reason_to_leave_out(name: str, column: Column | None) -> str | None:
         return "one value" if len(known) else "empty"
     if not is_text and _numbers_rows(known):
         return "row numbers"
+    # An index that was saved with no name, and then shuffled.
+    is_index = name == "column 1" and not is_text and not is_measured(known)
+    if is_index and 20 < len(known) == len(np.unique(known)):
+        return "identifiers"
     if is_text or (names_identifier(name) and not is_measured(known)):
         distinct = len(np.unique(known))
         if names_identifier(name) and distinct > min(len(known) / 2, 20):
