@@ -1,6 +1,8 @@
 """The planned inputs over one horizon, checked and put on the grid."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,9 +36,9 @@ class Plan(NamedTuple):
         return int(self.log.times[-1]) if len(self.log.times) else None
 
     def values(
-        self, grid: Grid, sensor: Sensor, ticks: Integers, now: Floats, report: Report
+        self, grid: Grid, sensor: Sensor, ticks: Integers, now: Floats | None, report: Report
     ) -> Floats:
-        """(leads, width) for the cells at `ticks`. `now` is the sensor's cell before those."""
+        """(leads, width) for the cells at `ticks`. `now` is the cell before those, if logged."""
         log, title, needed = self.log, quoted(sensor.name), _needed(grid, ticks)
         name = log.names_of([sensor, *(s for s in grid.sensors if s is not sensor)])[0]
         if name is None:
@@ -64,25 +66,32 @@ class Plan(NamedTuple):
 
 
 def planned_values(
-    grid: Grid, plan: Plan | None, ticks: Integers, now: Floats, report: Report
+    grid: Grid,
+    plan: Plan | None,
+    ticks: Integers,
+    now: Floats,
+    report: Report,
+    chosen: Sequence[int] = (),
 ) -> Floats:
-    """(leads, planned channels) for the cells at `ticks`. `now` is the row of cells before them."""
+    """(leads, planned channels) for the cells at `ticks`. `now` is the row of cells before them.
+
+    The channels in `chosen` are for a planner to fill, and are left at 0.
+    """
     sensors = [sensor for sensor in grid.sensors if sensor.planned]
-    if not sensors:
-        if plan is not None:
-            raise ValueError("this forecaster takes no plan; fit it with known inputs (--known)")
-        return np.empty((len(ticks), 0))
-    if plan is None:
-        names = listed(sensor.name for sensor in sensors)
-        raise ValueError(
-            f"a plan is needed (future, or --future) with {names} {_needed(grid, ticks)}"
-        )
-    latest = np.split(
-        now[grid.planned], np.cumsum([sensor.width for sensor in sensors[:-1]], dtype=int)
-    )
-    return np.hstack(
-        [plan.values(grid, s, ticks, last, report) for s, last in zip(sensors, latest, strict=True)]
-    )
+    if not sensors and plan is not None:
+        raise ValueError("this forecaster takes no plan; fit it with known inputs (--known)")
+    edges = np.cumsum([0, *(sensor.width for sensor in sensors)]).tolist()
+    given = {first: s for first, s in zip(edges, sensors, strict=False) if first not in chosen}
+    values, latest = np.zeros((len(ticks), edges[-1])), now[grid.planned]
+    for first, sensor in given.items():
+        if plan is None:
+            names = listed(sensor.name for sensor in given.values())
+            raise ValueError(
+                f"a plan is needed (future, or --future) with {names} {_needed(grid, ticks)}"
+            )
+        channels = slice(first, first + sensor.width)
+        values[:, channels] = plan.values(grid, sensor, ticks, latest[channels], report)
+    return values
 
 
 def require_near_log(sensor: Sensor, values: Floats) -> None:
@@ -105,7 +114,7 @@ def _needed(grid: Grid, ticks: Integers) -> str:
     )
 
 
-def _on_grid(grid: Grid, plan: Readings, ticks: Integers, now: Floats) -> Floats:
+def _on_grid(grid: Grid, plan: Readings, ticks: Integers, now: Floats | None) -> Floats:
     """Cells as the log's would be. In a coarser plan, a value holds from its own time on."""
     times, values, held = plan
     if held.any():  # Its last state lasts to the end.
@@ -126,5 +135,5 @@ def _on_grid(grid: Grid, plan: Readings, ticks: Integers, now: Floats) -> Floats
     covered = (row >= 0) & (middles - times[row] < pace)
     result = np.where(covered[:, None], values[row], np.nan)
     if row[0] < 0 and times[0] <= grid.time_of(ticks[0]):  # The plan begins as this cell ends.
-        result[0] = now
+        result[0] = values[0] if now is None else now
     return result

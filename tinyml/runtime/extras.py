@@ -9,6 +9,7 @@ PACKAGES = {
     "plot": "matplotlib",
     "convert": "onnx h5py",
     "fleet": "joblib",
+    "plan": "highspy",
 }
 
 

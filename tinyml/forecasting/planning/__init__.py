@@ -1,0 +1,1 @@
+"""The cheapest schedule that keeps a room comfortable. It needs NumPy and HiGHS alone."""
