@@ -1,4 +1,4 @@
-"""A forecaster's doors that take no file: stream messages, a stored state, and a dict of columns."""
+"""The doors that take no file: stream messages, a stored state, and a dict of columns."""
 
 import functools
 import json
