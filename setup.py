@@ -1,6 +1,6 @@
 """Translates each Cython module once, and compiles its kernels once for each instruction set.
 
-TINYML_BUILD_ISA=baseline,avx2 builds only the sets that it names.
+TINYML_BUILD_ISA=baseline,avx2 builds only the sets that it names, with their extensions.
 """
 
 import copy
@@ -27,6 +27,9 @@ GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 MSVC_FLAGS = ["/std:c++17", "/utf-8"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+# Each set's extension for integer dot products. Only the module `integers` is built for these.
+X86_DOT_PRODUCTS = {"avx2": ("vnni", "-mavxvnni"), "avx512": ("vnni", "-mavx512vnni")}
+ARM_DOT_PRODUCTS = {"baseline": ("dotprod", "-march=armv8.2-a+dotprod")}
 
 DIRECTIVES = {
     "language_level": 3,
@@ -80,6 +83,19 @@ def instruction_sets() -> dict[str, list[str]]:
     return {name: possible[name] for name in wanted}
 
 
+def builds_of(module: str) -> dict[str, list[str]]:
+    """The flags for each folder into which a module is built."""
+    if module in BASELINE_ONLY:
+        return {"": []}
+    builds = instruction_sets()
+    if module == "integers" and not PLATFORM.startswith("macosx"):
+        dot_products = ARM_DOT_PRODUCTS if PLATFORM == "linux-aarch64" else X86_DOT_PRODUCTS
+        for base, (suffix, flag) in dot_products.items():
+            if base in builds:
+                builds[f"{base}_{suffix}"] = [*builds[base], flag]
+    return builds
+
+
 def extensions() -> list[Extension]:
     sources = [
         Extension(f"{PACKAGE}.{path.stem}", [path.as_posix()], language="c++")
@@ -98,10 +114,11 @@ def extensions() -> list[Extension]:
             extra_compile_args=flags,
             language="c++",
             py_limited_api=STABLE_ABI,
+            optional="_" in folder,  # An old compiler may not know the extension.
         )
         for module in translated
         for name in [module.name.rpartition(".")[2]]
-        for folder, flags in ({"": []} if name in BASELINE_ONLY else instruction_sets()).items()
+        for folder, flags in builds_of(name).items()
     ]
 
 
@@ -151,7 +168,8 @@ class BuildEachApart(build_ext):
 
     def copy_extensions_to_source(self) -> None:
         for ext in self.extensions:
-            Path(*ext.name.split(".")[:-1]).mkdir(exist_ok=True)
+            if Path(self.build_lib, self.get_ext_filename(ext.name)).exists():
+                Path(*ext.name.split(".")[:-1]).mkdir(exist_ok=True)
         super().copy_extensions_to_source()
 
 

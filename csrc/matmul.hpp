@@ -11,8 +11,8 @@ constexpr int tallest_tile = 6;
 constexpr int widest_tile(int rows) { return accumulators / rows >= 8 ? 8 : accumulators / rows / 2 * 2; }
 
 // Tiles of one width, for every row. Rows are shared evenly: 4 + 4 beats 6 + 2.
-template <int Rows, int Vectors, class T>
-TINYML_INLINE void strip(const Product<T>& p, ptrdiff_t rows, ptrdiff_t tall, ptrdiff_t panel) {
+template <int Rows, int Vectors, class AnyProduct>
+TINYML_INLINE void strip(const AnyProduct& p, ptrdiff_t rows, ptrdiff_t tall, ptrdiff_t panel) {
     ptrdiff_t row = 0;
     for (; tall > 0; tall--, row += Rows) tile<Rows, Vectors>(p, row, panel);
     if constexpr (Rows > 3)
@@ -20,10 +20,10 @@ TINYML_INLINE void strip(const Product<T>& p, ptrdiff_t rows, ptrdiff_t tall, pt
 }
 
 // Strips of the widest tile from vector `first` on, then narrower ones for what is left.
-template <int Rows, int Vectors, class T>
-TINYML_NOINLINE void sweep(const Product<T>& product, ptrdiff_t rows, ptrdiff_t tall,
+template <int Rows, int Vectors, class AnyProduct>
+TINYML_NOINLINE void sweep(const AnyProduct& product, ptrdiff_t rows, ptrdiff_t tall,
                            ptrdiff_t first, ptrdiff_t vectors, bool backwards) {
-    const Product<T> p = product;  // A local copy cannot alias the output.
+    const AnyProduct p = product;  // A local copy cannot alias the output.
     const ptrdiff_t strips = (vectors - first) / Vectors, rest = first + strips * Vectors;
     for (ptrdiff_t i = 0; i < strips; i++)
         strip<Rows, Vectors>(p, rows, tall, (first + (backwards ? strips - 1 - i : i) * Vectors) / 2);
@@ -32,8 +32,8 @@ TINYML_NOINLINE void sweep(const Product<T>& product, ptrdiff_t rows, ptrdiff_t 
             sweep<Rows, (Vectors > 2 ? Vectors - 2 : 1)>(product, rows, tall, rest, vectors, backwards);
 }
 
-template <int Rows, class T>
-TINYML_INLINE void sweep_with_height(const Product<T>& p, ptrdiff_t rows, ptrdiff_t tiles,
+template <int Rows, class AnyProduct>
+TINYML_INLINE void sweep_with_height(const AnyProduct& p, ptrdiff_t rows, ptrdiff_t tiles,
                                      ptrdiff_t vectors, bool backwards) {
     const ptrdiff_t tall = rows - tiles * (Rows - 1);
     if (tall > 0)
@@ -44,10 +44,10 @@ TINYML_INLINE void sweep_with_height(const Product<T>& p, ptrdiff_t rows, ptrdif
 
 // Rows of out, start and each right are touched up to a whole number of vectors.
 // A caller that alternates `backwards` finds the last panels of one call in cache for the next.
-template <class T>
-TINYML_INLINE void cover(const Product<T>& p, ptrdiff_t rows, ptrdiff_t columns, bool backwards) {
+template <class AnyProduct>
+TINYML_INLINE void cover(const AnyProduct& p, ptrdiff_t rows, ptrdiff_t columns, bool backwards) {
     const ptrdiff_t tiles = (rows + tallest_tile - 1) / tallest_tile;
-    const ptrdiff_t vectors = (columns + Vec<T>::lanes - 1) / Vec<T>::lanes;
+    const ptrdiff_t vectors = (columns + AnyProduct::lanes - 1) / AnyProduct::lanes;
     sweep_with_height<tallest_tile>(p, rows, tiles, vectors, backwards);
 }
 
@@ -57,7 +57,7 @@ TINYML_INLINE void multiply(T* out, ptrdiff_t out_stride, const T* start, ptrdif
                             Strided<T> left, Panels<T> right, ptrdiff_t rows, ptrdiff_t depth,
                             ptrdiff_t columns, bool backwards = false) {
     const Term<T> term{left, right, depth};
-    cover<T>({out, out_stride, start, start_stride, &term, 1}, rows, columns, backwards);
+    cover(Product<T>{out, out_stride, start, start_stride, &term, 1}, rows, columns, backwards);
 }
 
 // The same bits as two calls to multiply, without storing and reloading the sums between them.
@@ -65,7 +65,7 @@ template <class T>
 TINYML_INLINE void multiply_two(T* out, ptrdiff_t out_stride, const T* bias, Term<T> first,
                                 Term<T> second, ptrdiff_t rows, ptrdiff_t columns, bool backwards) {
     const Term<T> terms[] = {first, second};
-    cover<T>({out, out_stride, bias, 0, terms, 2}, rows, columns, backwards);
+    cover(Product<T>{out, out_stride, bias, 0, terms, 2}, rows, columns, backwards);
 }
 
 // Rows of numbers times a packed matrix.

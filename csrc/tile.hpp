@@ -38,9 +38,43 @@ struct Product {
     ptrdiff_t start_stride;
     const Term<T>* terms;
     int term_count;
+
+    static constexpr int lanes = Vec<T>::lanes;
 };
 
+// The arithmetic of floats. integers.hpp has that of quantised weights.
+struct Reals {
+    template <class T>
+    static TINYML_INLINE Vec<T> multiply_add(Vec<T> sums, const T* left, const T* right) {
+        return splat(*left) * load(right) + sums;
+    }
+};
+
+// The tile's loop. `left` and `right` have the strides of a Strided and of Panels.
 // Every element is summed in order of depth, so its bits do not depend on the tile's shape.
+template <class Arithmetic, int Rows, int Vectors, class Sum, class Left, class Right>
+TINYML_INLINE void accumulate(Sum (&sums)[Rows][Vectors], const Left* left,
+                              ptrdiff_t left_row_stride, ptrdiff_t left_column_stride,
+                              const Right* right, ptrdiff_t right_row_stride,
+                              ptrdiff_t panel_stride, ptrdiff_t depth) {
+    for (; depth > 0; depth--) {
+        // The shorter side stays in registers while the longer one streams past.
+        constexpr bool wide = Vectors > Rows;
+        TINYML_UNROLL
+        for (int outer = 0; outer < (wide ? Vectors : Rows); outer++) {
+            if (Rows * Vectors == accumulators && outer > 0 && outer % 2 == 0) hold_back_loads();
+            TINYML_UNROLL
+            for (int inner = 0; inner < (wide ? Rows : Vectors); inner++) {
+                const int r = wide ? inner : outer, v = wide ? outer : inner;
+                sums[r][v] = Arithmetic::multiply_add(sums[r][v], left + r * left_row_stride,
+                                                      right + v / 2 * panel_stride + v % 2 * Sum::lanes);
+            }
+        }
+        left += left_column_stride;
+        right += right_row_stride;
+    }
+}
+
 template <int Rows, int Vectors, class T>
 TINYML_INLINE void tile(const Product<T>& p, ptrdiff_t row, ptrdiff_t panel) {
     constexpr int lanes = Vec<T>::lanes;
@@ -65,25 +99,8 @@ TINYML_INLINE void tile(const Product<T>& p, ptrdiff_t row, ptrdiff_t panel) {
     for (const Term<T>* term = p.terms; term != p.terms + p.term_count; term++) {
         const Strided<T> a = term->left;
         const Panels<T> b = term->right;
-        const T* left = a.data + row * a.row_stride;
-        const T* right = b.data + panel * b.panel_stride;
-        for (ptrdiff_t k = term->depth; k > 0; k--) {
-            // The shorter side stays in registers while the longer one streams past.
-            constexpr bool wide = Vectors > Rows;
-            TINYML_UNROLL
-            for (int outer = 0; outer < (wide ? Vectors : Rows); outer++) {
-                if (Rows * Vectors == accumulators && outer > 0 && outer % 2 == 0)
-                    hold_back_loads();
-                TINYML_UNROLL
-                for (int inner = 0; inner < (wide ? Rows : Vectors); inner++) {
-                    const int r = wide ? inner : outer, v = wide ? outer : inner;
-                    Vec<T> weights = load(right + v / 2 * b.panel_stride + v % 2 * lanes);
-                    sums[r][v] = splat(left[r * a.row_stride]) * weights + sums[r][v];
-                }
-            }
-            left += a.column_stride;
-            right += b.row_stride;
-        }
+        accumulate<Reals>(sums, a.data + row * a.row_stride, a.row_stride, a.column_stride,
+                          b.data + panel * b.panel_stride, b.row_stride, b.panel_stride, term->depth);
     }
 
     T* out = p.out + row * p.out_stride + column;

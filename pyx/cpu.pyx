@@ -1,9 +1,21 @@
 """CPU detection. Compiled for the baseline only, since it runs before anything is chosen."""
 
 cdef extern from "cpu.hpp" namespace "tinyml":
-    int best_level()
+    cdef struct Features:
+        bint arm_dot_product, avx2, avx2_vnni, avx512, avx512_vnni
+
+    Features detect_features()
 
 
 def supported():
     """The instruction sets that this machine can run, the best last."""
-    return ("baseline", "avx2", "avx512")[:best_level() + 1]
+    cdef Features cpu = detect_features()
+    present = {
+        "baseline": True,
+        "baseline_dotprod": cpu.arm_dot_product,
+        "avx2": cpu.avx2,
+        "avx2_vnni": cpu.avx2_vnni,
+        "avx512": cpu.avx512,
+        "avx512_vnni": cpu.avx512_vnni,
+    }
+    return tuple([name for name in present if present[name]])

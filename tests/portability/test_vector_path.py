@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tinyml import _native
-from tinyml._native import cpu, primitives
+from tinyml._native import cpu, integers, primitives
 
 VECTOR_BYTES = {"baseline": 16, "avx2": 32, "avx512": 64}
 CPUINFO = Path("/proc/cpuinfo")
@@ -24,12 +24,13 @@ def import_with(isa):
 
 @pytest.mark.parametrize("isa", _native.AVAILABLE)
 def test_the_vector_path_is_present(isa):
-    assert int(import_with(isa).stdout) >= VECTOR_BYTES[isa]
+    assert int(import_with(isa).stdout) >= VECTOR_BYTES[isa.partition("_")[0]]
 
 
 def test_the_best_instruction_set_is_the_default():
     assert (os.environ.get("TINYML_ISA") or _native.AVAILABLE[-1]) == _native.ISA
-    assert Path(primitives.__file__).parent.name == _native.ISA
+    assert Path(integers.__file__).parent.name == _native.ISA
+    assert Path(primitives.__file__).parent.name == _native.ISA.partition("_")[0]
 
 
 @pytest.mark.parametrize("isa", [*sorted(VECTOR_BYTES.keys() - set(_native.AVAILABLE)), "sse9"])
@@ -49,3 +50,5 @@ def test_detection_agrees_with_linux():
     assert ("avx2" in cpu.supported()) == ({"avx2", "fma"} <= flags)
     wanted = {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
     assert ("avx512" in cpu.supported()) == (wanted <= flags)
+    assert ("avx2_vnni" in cpu.supported()) == ({"avx2", "fma", "avx_vnni"} <= flags)
+    assert ("avx512_vnni" in cpu.supported()) == (wanted | {"avx512_vnni"} <= flags)

@@ -1,7 +1,8 @@
 """The compiled modules.
 
 Kernels are built into one folder for each instruction set. The chosen folder joins this package's
-path, so `from tinyml._native import recurrent` gives the right build.
+path, so `from tinyml._native import recurrent` gives the right build. A set with a suffix,
+such as avx2_vnni, has only the integer products in its folder, and the rest in its base's.
 """
 
 import os
@@ -18,4 +19,4 @@ AVAILABLE = tuple(name for name in supported() if os.path.isdir(os.path.join(__p
 ISA = os.environ.get("TINYML_ISA", "").strip().lower() or AVAILABLE[-1]
 if ISA not in AVAILABLE:
     raise ValueError(f"TINYML_ISA is {ISA!r}, but this machine can run only {', '.join(AVAILABLE)}")
-__path__.append(os.path.join(__path__[0], ISA))
+__path__.extend(os.path.join(__path__[0], name) for name in (ISA, ISA.partition("_")[0]))
