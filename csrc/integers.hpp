@@ -86,7 +86,10 @@ TINYML_INLINE Sums add_pairs(Sums sums, Register inputs, Register weights) {
 #ifdef TINYML_VNNI
     return {Int32s(TINYML_VNNI(dpwssd)(Register(sums.v), inputs, weights))};
 #else
-    return {sums.v + Int32s(TINYML_X86(madd_epi16)(inputs, weights))};
+    sums.v += Int32s(TINYML_X86(madd_epi16)(inputs, weights));
+    // Or GCC starts several products before it adds any, and a full tile spills to the stack.
+    asm volatile("" : "+v"(sums.v));
+    return sums;
 #endif
 }
 

@@ -15,6 +15,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from dense.jobs cimport BLOCK_ROWS, Grid, Job, grid_of, work_through
 from dense.stages cimport AFFINE, Operation, Stage, fill_table, operation_names
 from equations.activations cimport activation_names
+from integer_matrix cimport integer_matrix
 
 cnp.import_array()
 
@@ -29,7 +30,8 @@ ACTIVATIONS = activation_names()
 cdef class Run:
     """Consecutive layers of one precision. Threads may share a run.
 
-    Each layer is (operation, table, activation, alpha), as `Operation` describes them.
+    Each layer is (operation, table, activation, alpha, integers). `Operation` describes the tables.
+    `integers` is None, or what `integers.pack` gave for the weights of a float32 affine layer.
     """
 
     cdef Stage* stages
@@ -47,12 +49,13 @@ cdef class Run:
         self.count, self.real = len(layers), real_type_of(layers[0][1])
         self.itemsize, self.memory = itemsize_of(self.real), []
         self.stages = <Stage*>allocate(self.memory, self.count, sizeof(Stage))
-        for number, (operation, table, activation, alpha) in enumerate(layers):
-            self.add(self.stages + <Py_ssize_t>number, operation, table, activation, alpha)
+        for number, layer in enumerate(layers):
+            self.add(self.stages + <Py_ssize_t>number, layer)
         self.inputs = self.stages[0].inputs
         self.stride = row_stride_for(max(self.stride, self.inputs), self.itemsize)
 
-    cdef int add(self, Stage* stage, operation, table, activation, double alpha) except -1:
+    cdef int add(self, Stage* stage, layer) except -1:
+        operation, table, activation, alpha, integers = layer
         cdef Py_ssize_t rows = size_of(table, 0)
         stage.operation = <Operation><int>operation_names().index(operation)
         stage.activation, stage.alpha = ACTIVATIONS.index(activation), alpha
@@ -61,6 +64,12 @@ cdef class Run:
         cdef void* source = data_of(table, self.real, 2, ANY if stage.operation == AFFINE else 3)
         if min(stage.inputs, stage.outputs) < 1 or self.outputs not in (0, stage.inputs):
             raise ValueError("a run's layers do not fit together")
+        if integers is not None:
+            if stage.operation != AFFINE or self.real != cnp.NPY_FLOAT:
+                raise ValueError("a kernel was given integer weights that do not fit")
+            self.memory.append(integers)
+            stage.integers = integer_matrix(integers, stage.inputs, stage.outputs)
+            rows = 1  # The table needs only the bias.
         stage.padded = round_up(stage.outputs, 2 * simd.lanes_of(self.itemsize))
         stage.table = allocate(self.memory, rows * stage.padded, self.itemsize)
         if self.itemsize == 4:
@@ -68,7 +77,7 @@ cdef class Run:
         else:
             fill_table(stage, <double*>source, rows)
         self.outputs, self.stride = stage.outputs, max(self.stride, stage.outputs)
-        self.work += (rows + ACTIVATION_WORK) * stage.padded
+        self.work += (size_of(table, 0) + ACTIVATION_WORK) * stage.padded
         return 0
 
     cdef bint compute(self, Job job, void* block, Py_ssize_t room) noexcept nogil:

@@ -2,6 +2,7 @@
 # Only that module is built for each dot-product extension, so the call goes through a pointer.
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cython cimport floating
 from libc.stdint cimport int32_t
 
 cdef struct IntegerMatrix
@@ -32,3 +33,13 @@ cdef inline const IntegerMatrix* integer_matrix(
     if matrix.inputs != inputs or matrix.outputs != outputs:
         raise ValueError("a kernel was given integer weights of the wrong shape")
     return matrix
+
+
+cdef inline void multiply_quantized(
+    const IntegerMatrix* matrix, floating* out, Py_ssize_t out_stride, const floating* start,
+    Py_ssize_t start_stride, const floating* x, Py_ssize_t x_stride, Py_ssize_t rows,
+    Py_ssize_t first, Py_ssize_t end, bint backwards,
+) noexcept nogil:
+    """`matrix.multiply`, for callers written for both precisions. Only float32 layers get here."""
+    matrix.multiply(matrix, <float*>out, out_stride, <const float*>start, start_stride,
+                    <const float*>x, x_stride, rows, first, end, backwards)

@@ -1,11 +1,14 @@
 """The primitives of csrc/ on whole arrays, so that each can be tested and timed alone."""
 
+cimport numpy as cnp
 cimport simd
+from buffers cimport ANY, CACHE_LINE, allocate, data_of, real_type_of, round_up, size_of
+from cython cimport floating
 from simd cimport Vec, lanes, load, splat, store, value
 
-include "buffers.pxi"
-
 import numpy as np
+
+cnp.import_array()
 
 VECTOR_BYTES = simd.VECTOR_BYTES
 FUNCTIONS = ("exp", "log", "sigmoid", "tanh")
@@ -56,15 +59,16 @@ def product(left, right, bint backwards=False):
     cdef Py_ssize_t rows = size_of(left, 0), depth = size_of(left, 1), columns = size_of(right, 1)
     cdef int real = real_type_of(left)
     out = np.zeros((rows, round_up(columns, CACHE_LINE)), left.dtype)
-    cdef Buffer panels = Buffer(depth * round_up(columns, CACHE_LINE), left.itemsize)
+    cdef list memory = []
+    cdef void* panels = allocate(memory, depth * round_up(columns, CACHE_LINE), left.itemsize)
     cdef void* a = data_of(left, real, 2, rows, depth)
     cdef void* b = data_of(right, real, 2, depth, columns)
     cdef void* c = data_of(out, real, 2, rows)
     if real == cnp.NPY_FLOAT:
-        add_product(<float*>c, <float*>a, <float*>b, <float*>panels.data,
+        add_product(<float*>c, <float*>a, <float*>b, <float*>panels,
                     rows, depth, columns, backwards)
     else:
-        add_product(<double*>c, <double*>a, <double*>b, <double*>panels.data,
+        add_product(<double*>c, <double*>a, <double*>b, <double*>panels,
                     rows, depth, columns, backwards)
     return out[:, :columns]
 

@@ -11,13 +11,17 @@ cimport simd
 from buffers cimport (
     ANY, allocate, data_of, is_ready_array, itemsize_of, real_type_of, size_of,
 )
+from cython cimport floating
+from integer_matrix cimport IntegerMatrix, integer_matrix
 from libc.string cimport memcpy, memset
 from recurrent.backward cimport run_block_back
 from recurrent.blocks cimport (
     MOST_ROWS, Block, Series, absent, clear_padding, fill_block, seen_by, series_of,
 )
+from recurrent.cells.activations cimport is_usual
 from recurrent.cells.dispatch cimport choose_cell, squash_names
 from recurrent.forward cimport run_block
+from recurrent.lone_row cimport MOST_VECTORS, pack_padded, padded_count
 from recurrent.products_back cimport pack_transposed, transposed_count
 from recurrent.sharing cimport (
     NO_BLOCK, Shares, block_rows, choose_rows, fewest_rows, next_block, share_among,
@@ -36,7 +40,6 @@ cnp.import_array()
 
 VECTOR_BYTES = simd.VECTOR_BYTES
 ACTIVATIONS = squash_names()
-NotFinite = FloatingPointError
 
 cdef enum:
     LONG_STEP = 500_000  # Multiply-adds above which a streaming step lets other threads run.
@@ -53,12 +56,12 @@ cdef class Stack:
     cdef readonly object parameters
 
     def __cinit__(
-        self, bint gru, int inputs, int hidden, int layers, bint bidirectional, dtype,
+        self, cell, int inputs, int hidden, int layers, bint bidirectional, dtype,
         bint reset_before, double gate_slope, activation,
     ):
         cdef Net* net = &self.net
         self.real, self.memory = real_type_of(np.empty(0, dtype)), []
-        choose_cell(net, "GRU" if gru else "LSTM", reset_before, gate_slope, activation)
+        choose_cell(net, cell, reset_before, gate_slope, activation)
         net.inputs, net.hidden, net.layers = inputs, hidden, layers
         net.directions, net.itemsize = 1 + bidirectional, itemsize_of(self.real)
         lay_out(net)
@@ -82,12 +85,31 @@ cdef class Stack:
             ))
         return views
 
-    def pack(self):
+    def pack(self, list integers=None):
+        """`integers` has, for each direction, what `integers.pack` gave for its input weights and
+        then for its recurrent ones, or None for a matrix that stays in float."""
         cdef void* parameters = data_of(self.parameters, self.real, 2, ANY)
+        if integers is not None:
+            self.take_integers(integers)
         if self.real == cnp.NPY_FLOAT:
-            pack_panels(&self.net, <float*>parameters)
+            pack_stack(self, <float*>parameters)
         else:
-            pack_panels(&self.net, <double*>parameters)
+            pack_stack(self, <double*>parameters)
+
+    cdef int take_integers(self, list integers) except -1:
+        cdef Net* net = &self.net
+        cdef Py_ssize_t i, depth, count = 2 * net.layers * net.directions
+        if self.real != cnp.NPY_FLOAT or len(integers) != count:
+            raise ValueError("a kernel was given integer weights that do not fit")
+        cdef const IntegerMatrix** matrices = <const IntegerMatrix**>allocate(
+            self.memory, count, sizeof(void*))
+        self.memory.extend(integers)
+        for i in range(count):
+            if integers[i] is not None:
+                depth = net.hidden if i % 2 else direction_of(net, i // 2).inputs
+                matrices[i] = integer_matrix(integers[i], depth, net.columns)
+        net.integers = matrices
+        return 0
 
     cdef int prepare_backward(self) except -1:
         cdef Net* net = &self.net
@@ -100,6 +122,18 @@ cdef class Stack:
         else:
             pack_transposed(net, <double*>parameters)
         return 0
+
+
+cdef int pack_stack(Stack stack, const floating* parameters) except -1:
+    cdef Net* net = &stack.net
+    pack_panels(net, parameters)
+    net.padded_weights = NULL
+    if (net.padded <= MOST_VECTORS * simd.lanes(parameters) and is_usual(net.style)
+            and not net.reset_before and direction_of(net, 0).recurrent_integers == NULL):
+        net.padded_weights = allocate(
+            stack.memory, net.layers * net.directions * padded_count(net), net.itemsize)
+        pack_padded(net, parameters)
+    return 0
 
 
 @cython.final

@@ -4,6 +4,7 @@ cimport simd
 from cython cimport floating
 from equations.activations cimport Activation, activate
 from equations.affine cimport affine, rescale
+from integer_matrix cimport IntegerMatrix, multiply_quantized
 from simd cimport copy_row
 
 # What a layer does before its activation, and the rows of the table that describes it.
@@ -16,6 +17,7 @@ cdef struct Stage:
     Py_ssize_t inputs, outputs
     Py_ssize_t padded  # Outputs, in whole panels.
     void* table        # With rows of `padded` numbers. Weights are packed in panels.
+    const IntegerMatrix* integers  # In place of the weights, unless it is NULL.
     Activation activation
     double alpha
 
@@ -30,7 +32,7 @@ cdef inline void fill_table(
 ) noexcept nogil:
     cdef floating* table = <floating*>stage.table
     cdef Py_ssize_t row, size = stage.outputs
-    if stage.operation == AFFINE:
+    if stage.operation == AFFINE and stage.integers == NULL:
         copy_row(table, source, size)
         simd.pack(table + stage.padded, simd.strided(source + size, size, 1), stage.inputs, size)
     else:
@@ -46,7 +48,11 @@ cdef inline floating* through_stages(
     cdef const floating* table
     for _ in range(stages):
         table = <floating*>stage.table
-        if stage.operation == AFFINE:
+        if stage.integers != NULL:
+            multiply_quantized(stage.integers, spare, stride, table, 0, <const floating*>block,
+                               stride, rows, 0, stage.outputs, False)
+            block, spare = spare, block
+        elif stage.operation == AFFINE:
             affine(spare, stride, block, stride, table,
                    simd.packed(table + stage.padded, stage.inputs), rows, stage.inputs,
                    stage.outputs)

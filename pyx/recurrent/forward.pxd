@@ -3,12 +3,13 @@
 from cython cimport floating
 from recurrent.blocks cimport READ, WRITE, Block, Series, Span, from_column, move_rows, move_state
 from recurrent.cells.activations cimport Usual, is_usual
-from recurrent.cells.dispatch cimport step
+from recurrent.cells.dispatch cimport step, step_lone_row
+from recurrent.lone_row cimport OneVector, TwoVectors
 from recurrent.products cimport sum_inputs
 from recurrent.watch cimport refuse_not_finite
 from recurrent.weights cimport Direction, Net, direction_of
 from recurrent.work cimport Work, count_span, inputs_of, place_after, records_of
-from simd cimport all_finite
+from simd cimport all_finite, lanes
 
 cdef enum:
     FIRST_CACHE_BYTES = 24_000  # What weights may take of the smallest usual one, 32 KiB.
@@ -25,6 +26,9 @@ cdef inline int run_direction(
     cdef floating* pending
     cdef bint usual = is_usual(net.style)
     cdef bint cached = (d.inputs + net.hidden) * net.columns * net.itemsize < FIRST_CACHE_BYTES
+    cdef bint summed_apart = (
+        net.cell.sums_apart or d.input_integers != NULL or d.recurrent_integers != NULL)
+    cdef bint lone
     cdef Span span = Span(0, 0, block.count, d.reverse)
     cdef Py_ssize_t time, count
 
@@ -40,12 +44,17 @@ cdef inline int run_direction(
         # With few rows, several steps' inputs make one product, which reads their weights once.
         # Otherwise they are pending, to be summed with the state where the cell allows that.
         sums, pending = work.sums, inputs
-        if net.cell.sums_apart or (span.steps > 1 and not cached):
+        lone = net.padded_weights != NULL and span.rows == 1 and span.steps > 1 and not work.taping
+        if summed_apart or lone or (span.steps > 1 and not cached):
             sum_inputs(net, d, sums, inputs, count)
             pending = NULL
 
         for time in range(span.first, span.first + span.steps):
-            if usual:
+            if lone and net.padded == lanes(sums):
+                step_lone_row(net, <OneVector*>NULL, d, work, sums)
+            elif lone:
+                step_lone_row(net, <TwoVectors*>NULL, d, work, sums)
+            elif usual:
                 step(net, Usual(0), d, work, span.rows, pending, sums, records, time & 1)
             else:
                 step(net, net.style, d, work, span.rows, pending, sums, records, time & 1)

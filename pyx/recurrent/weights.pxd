@@ -7,6 +7,7 @@
 cimport simd
 from buffers cimport round_up, row_stride_for
 from cython cimport floating
+from integer_matrix cimport IntegerMatrix
 from recurrent.cells.activations cimport Unusual
 from recurrent.cells.description cimport Cell
 from simd cimport strided
@@ -26,6 +27,9 @@ cdef struct Net:
     # Floats or doubles, as `itemsize` says.
     void* panels              # Packed for the forward products.
     void* transposed          # Packed for the backward products, or NULL until they are needed.
+    void* padded_weights      # Packed for a lone row, or NULL if the units are too many.
+    # NULL in full precision. Else each direction's two matrices, with NULL for one kept in float.
+    const IntegerMatrix** integers
 
 cdef struct Direction:
     Py_ssize_t index          # Layer × directions + reverse, as in a state.
@@ -33,6 +37,9 @@ cdef struct Direction:
     Py_ssize_t inputs
     # Offsets in the parameters.
     Py_ssize_t input_weights, input_bias, recurrent_weights, recurrent_bias, end
+    # These take the place of the weights, unless they are NULL.
+    const IntegerMatrix* input_integers
+    const IntegerMatrix* recurrent_integers
 
 
 cdef inline Py_ssize_t whole_panels(const Net* net, Py_ssize_t columns) noexcept nogil:
@@ -79,6 +86,10 @@ cdef inline Direction direction_of(const Net* net, Py_ssize_t index) noexcept no
     d.recurrent_weights = d.input_bias + net.gate_stride
     d.recurrent_bias = d.recurrent_weights + net.hidden * net.gate_stride
     d.end = d.recurrent_bias + net.gate_stride
+    d.input_integers = d.recurrent_integers = NULL
+    if net.integers != NULL:
+        d.input_integers = net.integers[2 * index]
+        d.recurrent_integers = net.integers[2 * index + 1]
     return d
 
 
@@ -93,10 +104,12 @@ cdef inline void pack_panels(const Net* net, const floating* parameters) noexcep
     cdef Direction d
     for index in range(net.layers * net.directions):
         d = direction_of(net, index)
-        simd.pack(panels + d.input_weights, strided(parameters + d.input_weights, stride, 1),
-                  d.inputs, net.columns)
-        simd.pack(panels + d.recurrent_weights,
-                  strided(parameters + d.recurrent_weights, stride, 1), net.hidden, net.columns)
+        if d.input_integers == NULL:
+            simd.pack(panels + d.input_weights, strided(parameters + d.input_weights, stride, 1),
+                      d.inputs, net.columns)
+        if d.recurrent_integers == NULL:
+            simd.pack(panels + d.recurrent_weights,
+                      strided(parameters + d.recurrent_weights, stride, 1), net.hidden, net.columns)
         for j in range(net.columns):
             panels[d.input_bias + j] = parameters[d.input_bias + j]
             panels[d.recurrent_bias + j] = parameters[d.recurrent_bias + j]

@@ -5,13 +5,11 @@ from tinyml.runtime.arrays import Floats, FloatType, Indices
 VECTOR_BYTES: int
 ACTIVATIONS: tuple[str, ...]
 
-NotFinite = FloatingPointError
-
 class Stack:
     parameters: Floats
     def __init__(
         self,
-        gru: bool,
+        cell: str,
         inputs: int,
         hidden: int,
         layers: int,
@@ -22,7 +20,7 @@ class Stack:
         activation: str,
     ) -> None: ...
     def split(self, matrix: Floats) -> list[tuple[Floats, Floats, Floats, Floats]]: ...
-    def pack(self) -> None: ...
+    def pack(self, integers: list[object] | None = None) -> None: ...
 
 class Pass:
     pieces: int

@@ -13,6 +13,7 @@ cimport recurrent.cells.lstm as lstm
 from cython cimport floating
 from recurrent.cells.activations cimport Squash, Style
 from recurrent.cells.description cimport GRU_CELL, LSTM_CELL
+from recurrent.lone_row cimport Width
 from recurrent.weights cimport Direction, Net
 from recurrent.work cimport BackWork, Work
 
@@ -46,6 +47,16 @@ cdef inline void step(
         lstm.step(net, style, d, work, rows, inputs, sums, records, backwards)
     else:
         gru.step(net, style, d, work, rows, sums, records, backwards)
+
+
+cdef inline void step_lone_row(
+    const Net* net, Width* width, const Direction* d, Work[floating]* work, const floating* sums,
+) noexcept nogil:
+    """`step` for one row and PyTorch's equations. `sums` holds the inputs' share of the gates."""
+    if net.cell.kind == LSTM_CELL:
+        lstm.step_lone_row(net, width, d, sums, work.h, work.c)
+    else:
+        gru.step_lone_row(net, width, d, sums, work.h)
 
 
 cdef inline void step_back(

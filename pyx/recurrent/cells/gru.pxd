@@ -5,8 +5,9 @@
 # With `reset_before`, as in the first paper and older Keras files, g = squash(x·W + (r·h)·U).
 
 from cython cimport floating
-from recurrent.cells.activations cimport Style, gate, gate_slope, squash, squash_slope
+from recurrent.cells.activations cimport Style, Usual, gate, gate_slope, squash, squash_slope
 from recurrent.cells.description cimport GRU_CELL, OLD_H, Cell
+from recurrent.lone_row cimport MOST_VECTORS, Width, add_state_in_registers, padded_bias
 from recurrent.products cimport sum_state
 from recurrent.products_back cimport add_bias_gradient, add_weight_gradient, back_to_state
 from recurrent.weights cimport Direction, Net, whole_panels
@@ -87,6 +88,24 @@ cdef inline void step(
         sum_state(net, d, work.recurrent_sums, records + RESET_OPERAND * net.padded,
                   net.record_stride, rows, first, net.columns, False)
     update(net[0], style, rows, sums, work.recurrent_sums, work.h, records, work.taping)
+
+
+cdef inline void step_lone_row(
+    const Net* net, Width* width, const Direction* d, const floating* sums, floating* h,
+) noexcept nogil:
+    cdef Py_ssize_t v, j, size = net.hidden, n = sizeof(width.vectors)
+    cdef Vec[floating] recurrent[3 * MOST_VECTORS]
+    cdef Vec[floating] reset, u, g
+    cdef Usual style = Usual(0)
+    for v in range(3 * n):
+        recurrent[v] = load(padded_bias(net, d, sums) + v * lanes(h))
+    add_state_in_registers(net, d, &recurrent[0], 3 * n, <const floating*>h)
+    for v in range(n):
+        j = v * lanes(h)
+        reset = value(gate(style, load(sums + j) + recurrent[v]))
+        u = value(gate(style, load(sums + size + j) + recurrent[n + v]))
+        g = value(squash(style, reset * recurrent[2 * n + v] + load(sums + 2 * size + j)))
+        store(h + j, next_h(u, g, load(h + j)))
 
 
 cdef inline Vec[floating] candidate_gradient(

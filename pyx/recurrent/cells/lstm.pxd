@@ -3,8 +3,9 @@
 #   c' = f·c + i·g        h' = o·squash(c')
 
 from cython cimport floating
-from recurrent.cells.activations cimport Style, gate, gate_slope, squash, squash_slope
+from recurrent.cells.activations cimport Style, Usual, gate, gate_slope, squash, squash_slope
 from recurrent.cells.description cimport LSTM_CELL, OLD_H, Cell
+from recurrent.lone_row cimport MOST_VECTORS, Width, add_state_in_registers
 from recurrent.products cimport add_state, sum_inputs_and_state
 from recurrent.products_back cimport add_weight_gradient, back_to_state
 from recurrent.weights cimport Direction, Net
@@ -81,6 +82,26 @@ cdef inline void step(
     else:
         add_state(net, d, sums, work.h, rows, backwards)
     update(net[0], style, rows, sums, work.h, work.c, records)
+
+
+cdef inline void step_lone_row(
+    const Net* net, Width* width, const Direction* d, const floating* sums, floating* h,
+    floating* c,
+) noexcept nogil:
+    cdef Py_ssize_t k, v, n = sizeof(width.vectors)
+    cdef Vec[floating] z[4 * MOST_VECTORS]
+    cdef Vec[floating] i, f, g, o, new_c
+    cdef Usual style = Usual(0)
+    for k in range(4):
+        for v in range(n):
+            z[k * n + v] = load(sums + k * net.hidden + v * lanes(h))
+    add_state_in_registers(net, d, &z[0], 4 * n, <const floating*>h)
+    for v in range(n):
+        i, f, g, o = z[v], z[n + v], z[2 * n + v], z[3 * n + v]
+        new_c = next_c(gate(style, i), value(gate(style, f)), squash(style, g),
+                       load(c + v * lanes(h)))
+        store(c + v * lanes(h), new_c)
+        store(h + v * lanes(h), next_h(gate(style, o), squash(style, new_c)))
 
 
 cdef inline void update_back(

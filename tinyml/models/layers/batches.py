@@ -29,6 +29,7 @@ class Batch:
         "name",
         "order",
         "rows",
+        "too_large",
         "total_steps",
         "x",
     )
@@ -55,6 +56,7 @@ class Batch:
         self.total_steps: int = steps * self.rows
         self.lengths: Indices | None = None
         self.order: Indices | None = None
+        self.too_large: str | None = None  # The running layer's own reason to refuse finite input.
         if lengths is not None:
             checked = _checked_lengths(lengths, self.rows, steps)
             if (total := int(checked.sum())) < self.total_steps:
@@ -90,7 +92,7 @@ class Batch:
         """Run a pass over this batch. `overflow` is the error if finite input overflows."""
         try:
             job.run() if threads == 1 else run_parts(job.run, threads)
-        except native.NotFinite:
+        except FloatingPointError:
             raise self.not_finite_error(overflow) from None
 
     def not_finite_error(self, overflow: type[ValueError] | None = None) -> ValueError:
@@ -99,7 +101,9 @@ class Batch:
             require_finite(self._without_padding(self.given), self.name)
         except ValueError as error:
             return error
-        return overflow() if overflow else ValueError(f"{self.name} is so large that sums overflow")
+        if overflow:
+            return overflow()
+        return ValueError(self.too_large or f"{self.name} is so large that sums overflow")
 
 
 def _checked_lengths(lengths: Any, rows: int, steps: int) -> Indices:

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from tinyml._native import dense as native
+from tinyml.models.layers import quantization
+from tinyml.models.layers.quantization import Quantization
 from tinyml.models.layers.recurrent import MOST_WEIGHTS
 from tinyml.runtime.arrays import (
+    FLOAT32,
     Floats,
     Indices,
     as_floats,
@@ -28,12 +31,17 @@ if TYPE_CHECKING:
 ACTIVATIONS = native.ACTIVATIONS
 # The activations that take a parameter, and PyTorch's value for it.
 ALPHAS = {"leaky_relu": 0.01, "elu": 1.0, "hard_sigmoid": 1 / 6}
+# Of a Rescale, in the units of its output. float32 keeps four decimals beside it.
+_LARGEST_FLOAT32_OFFSET = 1000
 
 
 class Stepwise(Savable):
     """What Dense and Rescale share. A layer's weights never change, so threads may share it."""
 
     _operation: ClassVar[str]  # Its name in the kernels.
+
+    quantization: Quantization | None = None  # What `quantize` did, if the layer came from it.
+    _integers: object = None  # Quantised weights, as the kernels read them.
 
     def _set_up(self, table: Floats, activation: str, alpha: float | None) -> None:
         if activation not in ACTIVATIONS:
@@ -82,7 +90,9 @@ class Stepwise(Savable):
 
 
 def run_of(layers: Sequence[Stepwise]) -> native.Run:
-    return native.Run([(it._operation, it._table, it.activation, it.alpha or 0) for it in layers])
+    return native.Run(
+        [(it._operation, it._table, it.activation, it.alpha or 0, it._integers) for it in layers]
+    )
 
 
 def apply(run: native.Run, x: Floats, y: Floats, lengths: Indices | None = None) -> Floats:
@@ -181,17 +191,64 @@ class Dense(Stepwise):
         """Copies of the weights, with the names and shapes of PyTorch's Linear."""
         return {"weight": self.weight.copy(), "bias": self.bias.copy()}
 
+    def quantize(self, precision: str) -> Self:
+        """A faster, smaller copy, whose weights are "int16" or "int8". It computes in float32.
+
+        Weights that would not gain, or not be safe, stay in float32: see `quantization`.
+        """
+        return self._quantize(precision, bounded_input=False)
+
+    def _quantize(self, precision: str, bounded_input: bool) -> Self:
+        """A `bounded_input` is known to lie within ±1."""
+        precision = quantization.checked(precision)
+        quantization.require_full_precision(self.quantization, "weights to quantise")
+        weight, bias = (as_floats(it, name, FLOAT32) for name, it in self.state_dict().items())
+        reason = quantization.reason_from_size(weight)
+        if not (reason or bounded_input):
+            reason = quantization.reason_from_units(weight, bias)
+        done = quantization.quantize(precision, {"weight": weight}, {"weight": reason})
+        return self._from_parts(weight, bias, self.activation, self.alpha, done)
+
+    @classmethod
+    def _from_parts(
+        cls, weight: Any, bias: Floats, activation: str, alpha: float | None, done: Quantization
+    ) -> Self:
+        """If `done` holds the weights, they take the place of `weight`."""
+        weight = done.values().get("weight", weight)
+        layer = cls.from_weights(weight, bias, activation, alpha=alpha, dtype=FLOAT32)
+        layer.quantization = done
+        if "weight" in done.matrices:
+            layer._integers = done.matrices["weight"].packed()
+        return layer
+
     def _to_fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("weight", "bias", "activation", "alpha")}
+        fields = {name: getattr(self, name) for name in ("weight", "bias", "activation", "alpha")}
+        if self.quantization:
+            fields["quantization"] = self.quantization.to_fields()
+        if self._integers:
+            del fields["weight"]
+        return fields
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
-        weight, bias = fields.floats("weight", None, None), fields.floats("bias", None)
+        done, bias = Quantization.from_fields(fields), fields.floats("bias", None)
         activation, alpha = fields.take("activation", str), fields.take("alpha", float | None)
-        return cls.from_weights(weight, bias, activation, alpha=alpha)
+        if done and done.matrices.keys() - {"weight"}:
+            raise ValueError("a dense layer's only matrix is 'weight'")
+        weight = None if done and done.matrices else fields.floats("weight", None, None)
+        if done:
+            return cls._from_parts(weight, bias, activation, alpha, done)
+        return cls.from_weights(np.asarray(weight), bias, activation, alpha=alpha)
+
+    def _summary(self) -> dict[str, object]:
+        return super()._summary() | quantization.summary(self.quantization)
 
     def __repr__(self) -> str:
-        return f"Dense({self.input_size}, {self.output_size}, {self._options()})"
+        sizes, suffix = (
+            f"{self.input_size}, {self.output_size}",
+            quantization.suffix(self.quantization),
+        )
+        return f"Dense({sizes}, {self._options()}){suffix}"
 
 
 class Rescale(Stepwise):
@@ -237,6 +294,13 @@ class Rescale(Stepwise):
     @property
     def offset(self) -> Floats:
         return self._rows(2)
+
+    def _quantize(self, precision: str, bounded_input: bool) -> Self:
+        """A float32 copy for a quantised network, unless that would round away what varies."""
+        if np.abs(self.mean * self.factor).max() > _LARGEST_FLOAT32_OFFSET:
+            return self
+        mean = as_floats(self.mean, "mean", FLOAT32)
+        return self._from_fields(Fields(self._to_fields() | {"mean": mean}))
 
     def _to_fields(self) -> dict[str, Any]:
         names = "mean", "factor", "offset", "activation", "alpha"

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 import numpy as np
 
 from tinyml._native import recurrent as native
-from tinyml.models.layers import folding, state_dicts
+from tinyml.models.layers import folding, quantization, state_dicts
 from tinyml.models.layers.batches import Batch, pack_state, unpack_state
+from tinyml.models.layers.quantization import Quantization
 from tinyml.models.layers.stream import Stream
-from tinyml.runtime.arrays import Floats, float_type, whole_number
+from tinyml.runtime.arrays import FLOAT32, Floats, as_floats, float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields, Savable
 from tinyml.runtime.threads import SERIAL_MULTIPLY_ADDS, threads_for
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 MOST_WEIGHTS = 2**26
 
 State = TypeVar("State")
+Kind = TypeVar("Kind", bound="Recurrent[Any]")
 
 
 class Variant(NamedTuple):
@@ -48,6 +50,8 @@ class Recurrent(Savable, Generic[State]):
 
     _gates: ClassVar[int]
     _state_parts: ClassVar[int]
+
+    quantization: Quantization | None = None  # What `quantize` did, if the layer came from it.
 
     def __init__(
         self,
@@ -90,8 +94,7 @@ class Recurrent(Savable, Generic[State]):
         if self._fold > 1:
             self._small_steps = min(self._small_steps, folding.LEAST_STEPS)
         self._state_rows = self._state_parts * layers * directions
-        gru = self._state_parts == 1
-        self._stack = native.Stack(gru, inputs, hidden, layers, two_way, self.dtype, *kind)
+        self._stack = native.Stack(self._kind, inputs, hidden, layers, two_way, self.dtype, *kind)
 
     def _tensors(self, matrix: Floats | None = None) -> dict[str, Floats]:
         """Views of the weights, or of a matrix laid out like them, under PyTorch's names."""
@@ -122,16 +125,44 @@ class Recurrent(Savable, Generic[State]):
         return layer
 
     def state_dict(self) -> dict[str, Floats]:
-        """Copies of the weights, with PyTorch's names and shapes."""
-        self._require_pytorch_equations("a state_dict")
-        return {name: tensor.copy() for name, tensor in self._tensors().items()}
-
-    def _require_pytorch_equations(self, wanted: str) -> None:
+        """Copies of the weights, with PyTorch's names and shapes. Quantised ones come as floats."""
         usual = PYTORCH._asdict()
         if odd := [f"{k}={v!r}" for k, v in self.variant._asdict().items() if v != usual[k]]:
             raise ValueError(
-                f"only a layer that PyTorch can express has {wanted}; this has {', '.join(odd)}"
+                f"only a layer that PyTorch can express has a state_dict; this has {', '.join(odd)}"
             )
+        return {name: tensor.copy() for name, tensor in self._tensors().items()}
+
+    def quantize(self, precision: str) -> Self:
+        """A faster, smaller copy, whose weights are "int16" or "int8". It computes in float32.
+
+        A matrix that would not gain, or not be safe, stays in float32: see `quantization`.
+        """
+        return self._quantize(precision, bounded_input=False)
+
+    def _quantize(self, precision: str, bounded_input: bool) -> Self:
+        """A `bounded_input` is known to lie within ±1."""
+        precision = quantization.checked(precision)
+        quantization.require_full_precision(self.quantization, "weights to quantise")
+        tensors = {name: as_floats(it, name, FLOAT32) for name, it in self._tensors().items()}
+        matrices = [name for name in tensors if name.startswith("weight")]
+        unbounded = [] if bounded_input else [name for name in matrices if "_ih_l0" in name]
+        reasons = {name: self._reason_for_float(tensors, name, unbounded) for name in matrices}
+        done = quantization.quantize(precision, tensors, reasons)
+        for name in done.matrices.keys() & unbounded:
+            done.matrices[name] = quantization.guarded(done.matrices[name])
+        return _restore(type(self), tensors, self.batch_first, self.variant, done)
+
+    def _reason_for_float(
+        self, tensors: dict[str, Floats], name: str, unbounded: list[str]
+    ) -> str | None:
+        if self.variant.activation != "tanh":
+            return f"the state of a {self.variant.activation} cell has no bound"
+        reason = quantization.reason_from_size(tensors[name])
+        if name in unbounded:
+            bias = sum(tensors[name.replace("weight_ih", it)] for it in ("bias_ih", "bias_hh"))
+            return reason or quantization.reason_from_units(tensors[name], np.asarray(bias))
+        return reason
 
     def __call__(
         self, x: ArrayLike, state: State | None = None, lengths: ArrayLike | None = None
@@ -154,7 +185,7 @@ class Recurrent(Savable, Generic[State]):
         """Fill `y`, (T, B, ·), if it is wanted, and return the last state, packed."""
         last = np.empty((self._state_rows, batch.rows, self.hidden_size), self.dtype)
         threads = threads_for(batch.total_steps * self._size, batch.rows)
-        order = batch.order
+        order, batch.too_large = batch.order, quantization.too_large(self.quantization)
         if (fold := self._fold) > 1 and folding.suits(batch, y, fold):
             x, end = folding.folded(batch.x, fold), folding.folded(last, fold)
             start, out = (a if a is None else folding.folded(a, fold) for a in (first, y))
@@ -190,7 +221,7 @@ class Recurrent(Savable, Generic[State]):
         Given a loss's gradients for the output and the final state (None is zero), returns its
         gradients for the weights, `x` and `state`.
         """
-        self._require_pytorch_equations("gradients")
+        quantization.require_full_precision(self.quantization, "gradients")
         batch = Batch(x, lengths, self.input_size, self.dtype, self.batch_first)
         d_y = None if grad_output is None else batch.alike(grad_output, self.output_size)
         d_x = np.zeros(batch.given.shape, self.dtype)
@@ -220,13 +251,17 @@ class Recurrent(Savable, Generic[State]):
         return Stream(self, batch_size)
 
     def _to_fields(self) -> dict[str, Any]:
-        return {
+        fields = {
             "weights": self._tensors(),
             "batch_first": self.batch_first,
             "reset_before": bool(self.variant.reset_before),
             "hard_sigmoid_slope": self.variant.gate_slope or None,
             "activation": self.variant.activation,
         }
+        if done := self.quantization:
+            floats = {name: it for name, it in self._tensors().items() if name not in done.matrices}
+            fields |= {"weights": floats, "quantization": done.to_fields()}
+        return fields
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
@@ -236,36 +271,46 @@ class Recurrent(Savable, Generic[State]):
             fields.take("activation", str),
         )
         weights, batch_first = fields.take("weights", dict), fields.take("batch_first", bool)
-        return cls.from_state_dict(weights, batch_first=batch_first, variant=variant)
-
-    def __copy__(self) -> Self:
-        twin, sizes = (
-            type(self).__new__(type(self)),
-            (self.input_size, self.hidden_size, self.num_layers),
-        )
-        twin._allocate(*sizes, self.bidirectional, self.dtype, self.variant)
-        twin.batch_first = self.batch_first
-        twin._stack.parameters[...] = self._stack.parameters
-        twin._stack.pack()
-        return twin
+        return _restore(cls, weights, batch_first, variant, Quantization.from_fields(fields))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self._tensors(), self.batch_first, self.variant)
+        parts = self._tensors(), self.batch_first, self.variant, self.quantization
+        return _restore, (type(self), *parts)
+
+    def _summary(self) -> dict[str, object]:
+        return super()._summary() | quantization.summary(self.quantization)
 
     def __repr__(self) -> str:
         options = [f"{self.input_size}, {self.hidden_size}"]
-        options += [f"num_layers={self.num_layers}"] * (self.num_layers > 1)
+        if self.num_layers > 1:
+            options.append(f"num_layers={self.num_layers}")
         options += [f"{name}=True" for name in ("bidirectional", "batch_first") if vars(self)[name]]
-        options += [f"dtype='{self.dtype}'"] + [f"variant={self.variant}"] * (
-            self.variant != PYTORCH
+        options.append(f"dtype='{self.dtype}'")
+        if self.variant != PYTORCH:
+            options.append(f"variant={self.variant}")
+        return (
+            f"{type(self).__name__}({', '.join(options)}){quantization.suffix(self.quantization)}"
         )
-        return f"{type(self).__name__}({', '.join(options)})"
 
 
 def _restore(
-    kind: type[Recurrent[Any]], weights: dict[str, Floats], batch_first: bool, variant: Variant
-) -> Recurrent[Any]:
-    return kind.from_state_dict(weights, batch_first=batch_first, variant=variant)
+    cls: type[Kind],
+    tensors: dict[str, Any],
+    batch_first: bool,
+    variant: Variant,
+    done: Quantization | None = None,
+) -> Kind:
+    """The matrices that `done` holds take the place of those in `tensors`."""
+    if done is None:
+        return cls.from_state_dict(tensors, batch_first=batch_first, variant=variant)
+    found = state_dicts.read(tensors | done.values(), "", cls._gates)
+    layer = cls.__new__(cls)
+    layer._allocate(*found.sizes, FLOAT32, variant)
+    layer.batch_first, layer.quantization = batch_first, done
+    state_dicts.copy_into(layer._tensors(), found.tensors, "")
+    matrices = [done.matrices.get(name) for name in found.tensors if name.startswith("weight")]
+    layer._stack.pack([matrix.packed() if matrix else None for matrix in matrices])
+    return layer
 
 
 class LSTM(Recurrent[tuple[Floats, Floats]]):
