@@ -1,42 +1,43 @@
-"""neuralforecast's LSTM at its default size, on one thread, under the forecasting protocol."""
+"""Chronos-2 on one thread, under the forecasting protocol. Its weights come from Hugging Face."""
 
-import logging
-import warnings
+import hashlib
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from neuralforecast import NeuralForecast
-from neuralforecast.models import LSTM
 
-from benchmarks.forecasting_protocol import Case
+from benchmarks.forecasting_protocol import LEVELS, Case
+
+CONTEXT = 1344  # Rows: two weeks at 15 minutes.
+# A forecast takes the peer about a second, and never changes.
+SAVED = Path(tempfile.gettempdir()) / "tinyml-chronos-2"
 
 
-class Peer:
-    def __init__(self, case: Case) -> None:
-        torch.set_num_threads(1)
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning")
-        for name in ("pytorch_lightning", "lightning_fabric", "lightning.pytorch"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        self.case, self.inputs = case, [f"x{i}" for i in range(1, case.values.shape[1])]
-        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-        model = LSTM(h=case.leads, input_size=case.lookback, hist_exog_list=self.inputs, **quiet)
-        self.forecaster = NeuralForecast([model], freq=1)
+@cache
+def _pipeline():
+    import torch
+    from chronos import Chronos2Pipeline
 
-    def _table(self, rows: np.ndarray, series: np.ndarray) -> pd.DataFrame:
-        table = pd.DataFrame(self.case.values[rows], columns=["y", *self.inputs])
-        return table.assign(unique_id=series, ds=rows)
+    torch.set_num_threads(1)
+    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
 
-    def fit(self) -> None:
-        """It takes no gaps, so each unbroken run that holds a window is a series."""
-        case = self.case
-        rows = np.unique(case.training[:, None] + np.arange(1 - case.lookback, case.leads + 1))
-        self.forecaster.fit(self._table(rows, np.cumsum(np.diff(rows, prepend=rows[0]) > 1)))
 
-    def histories(self, origins: np.ndarray) -> pd.DataFrame:
-        rows = origins[:, None] + np.arange(1 - self.case.lookback, 1)
-        return self._table(rows.ravel(), origins.repeat(self.case.lookback))
+def predict(history: pd.DataFrame, leads: int) -> np.ndarray:
+    """(leads, `LEVELS`) for the first column, with the others as past covariates."""
+    target, *others = history[-CONTEXT:].to_numpy(np.float32).T.copy()
+    task = {"target": target, "past_covariates": {str(i): each for i, each in enumerate(others)}}
+    quantiles, _ = _pipeline().predict_quantiles([task], leads, quantile_levels=LEVELS.tolist())
+    return quantiles[0][0].numpy()
 
-    def predict(self, histories: pd.DataFrame) -> np.ndarray:
-        table = self.forecaster.predict(histories).sort_values(["unique_id", "ds"])
-        return table["LSTM"].to_numpy().reshape(-1, self.case.leads)
+
+def forecasts(case: Case, horizon: str) -> np.ndarray:
+    leads = case.leads(horizon)
+    question = case.log.to_numpy().tobytes() + case.origins.tobytes()
+    path = SAVED / f"{hashlib.sha256(question).hexdigest()[:16]}-{leads}.npy"
+    if not path.exists():
+        answers = [predict(case.log[: origin + 1], leads) for origin in case.origins]
+        SAVED.mkdir(exist_ok=True)
+        np.save(path, answers)
+    return np.load(path)

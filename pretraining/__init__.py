@@ -1,0 +1,1 @@
+"""Makes the forecaster's pretrained network from simulated logs: `python -m pretraining`."""
