@@ -4,6 +4,7 @@ A sequence is the look-back in about 15 spans, the latest of one row each, and t
 spans. A lead is read from the state at its own span of the plan, so effects follow their causes.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -13,10 +14,14 @@ import numpy as np
 from tinyml.forecasting.calendar import weekend
 from tinyml.forecasting.linear import Linear
 from tinyml.forecasting.windows import Windows, differences, gained_scaling
-from tinyml.models.estimators.sequence.model import SequenceModel
-from tinyml.models.estimators.sequence.trainer import Examples, Objective, Regularisation, Trainer
-from tinyml.models.layers.batches import Batch
+from tinyml.models.layers.dense import Rescale
 from tinyml.models.layers.recurrent import LSTM
+from tinyml.models.training.chain import Chain
+from tinyml.models.training.examples import Examples
+from tinyml.models.training.initial import lengthen_memories, new_head
+from tinyml.models.training.loop import train
+from tinyml.models.training.schedules import LinearDecay
+from tinyml.models.training.trainer import Loss, Regularisation, Trainer
 from tinyml.runtime.arrays import Floats, FloatType, Indices
 from tinyml.runtime.model_file.fields import Fields
 
@@ -41,11 +46,13 @@ _USUAL_ORIGINS, _USUAL_UPDATES = 2000, 300
 _MOST_ORIGINS = 100_000
 
 
-class _OneThread(SequenceModel):
-    """Networks train side by side, which repays threads better than splitting a batch."""
+class Weights(NamedTuple):
+    """A lead's change is `weight[lead] @ h + bias[lead]`, for h on `(x - offset) * factor`."""
 
-    def threads(self, batch: Batch, rows: int, pieces: int, passes: int = 1) -> int:
-        return 1
+    layer: LSTM
+    weight: Floats
+    bias: Floats
+    scaling: Floats  # Offsets, then factors.
 
 
 def _liveliness(windows: Windows, origins: Indices) -> Floats:
@@ -102,7 +109,7 @@ def _gains(windows: Windows, recipe: Recipe) -> Floats:
 
 @dataclass(frozen=True)
 class Network:
-    model: SequenceModel
+    model: Weights
     size: Floats  # The unit of each lead's output.
     usual_liveliness: float  # 0 unless the recipe is relative.
     corrects: bool
@@ -137,34 +144,32 @@ class Network:
         pool, steps, width = x.shape
         scaling = gained_scaling(x.reshape(-1, width), _gains(windows, recipe))
         layer = LSTM(width, hidden_size, batch_first=True, dtype=dtype, random_state=rng)
-        start = _OneThread.start(layer, y.shape[1], scaling, steps, rng)
+        lengthen_memories(layer, steps, rng)
+        normalise = Rescale(width, mean=scaling[0], factor=scaling[1])
+        chain = Chain([normalise, layer, new_head(layer, y.shape[1], rng)])
         # Each example stops somewhere in the plan, so that every span's state learns to predict.
         lengths = steps - np.arange(pool, dtype=np.intp) % max(len(windows.plan_edges) - 1, 1)
-        batch, targets = Batch(x, lengths, None, None, True), (y / size).astype(dtype)
+        whole_batches = max(pool // _BATCH, 1) * _BATCH
+
+        def epochs(x: Floats, y: Floats) -> Iterator[Examples]:
+            while True:
+                rng.shuffle(lengths)
+                shuffled = rng.permutation(pool)[:whole_batches]
+                yield Examples(x, (y / size).astype(dtype), lengths).take(shuffled)
+                if pool < len(origins):
+                    x, y = examples(draw())
+
         plenty = min(len(origins), _MOST_ORIGINS) / _USUAL_ORIGINS
         restraint = max(plenty, 1) ** -0.5
-        trainer = Trainer(
-            start,
-            Examples(batch, targets, np.arange(pool, dtype=np.intp)),
-            Objective("absolute"),
-            Regularisation(weight_decay=restraint**2, input_noise=recipe.noise * restraint),
-            int(rng.integers(2**32)),
-        )
-        updates, per_pass = round(effort * _USUAL_UPDATES * plenty**0.6), max(pool // _BATCH, 1)
-        for update in range(updates):
-            if update % per_pass == 0:
-                # The trainer reads these arrays in place.
-                if update and pool < len(origins):
-                    x[...], y = examples(draw())
-                    targets[...] = y / size
-                if batch.lengths is not None:
-                    rng.shuffle(batch.lengths)
-                order = rng.permutation(pool)
-            rows = order[update % per_pass * _BATCH :][:_BATCH]
-            trainer.step(rows, _RATE * min((update + 1) / _WARM_UP, 1 - update / updates))
-        done = trainer.model
-        model = SequenceModel(done.layer, done.weight, done.bias, done.scaling)
-        return cls(model, size, liveliness, recipe.corrects)
+        restraints = Regularisation(weight_decay=restraint**2, input_noise=recipe.noise * restraint)
+        # Networks train side by side, which repays threads better than splitting a batch.
+        seed = int(rng.integers(2**32))
+        trainer = Trainer(chain, Loss("absolute"), restraints, seed, most_threads=1)
+        updates = round(effort * _USUAL_UPDATES * plenty**0.6)
+        train(trainer, epochs(x, y), LinearDecay(_RATE, updates, _WARM_UP), _BATCH)
+        trained: Any = chain.layers()
+        weight, bias = np.ascontiguousarray(trained[2].weight), trained[2].bias
+        return cls(Weights(trained[1], weight, bias, scaling), size, liveliness, recipe.corrects)
 
     @cached_property
     def _on_raw_features(self) -> LSTM:
@@ -183,10 +188,14 @@ class Network:
 
     def to_fields(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("size", "usual_liveliness", "corrects")}
-        return self.model.to_fields() | own
+        names = "layer", "head_weight", "head_bias", "input_scaling"
+        return dict(zip(names, self.model, strict=True)) | own
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
-        model = SequenceModel.from_fields(fields)
-        numbers = fields.floats("size", model.outputs), fields.take("usual_liveliness", float)
+        layer = fields.take("layer", LSTM)
+        weight = fields.floats("head_weight", None, layer.output_size)
+        bias = fields.floats("head_bias", len(weight))
+        model = Weights(layer, weight, bias, fields.floats("input_scaling", 2, layer.input_size))
+        numbers = fields.floats("size", len(weight)), fields.take("usual_liveliness", float)
         return cls(model, *numbers, fields.take("corrects", bool))
