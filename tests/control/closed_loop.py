@@ -59,7 +59,7 @@ def by_perfect_knowledge(home, days, hours_ahead):
     The home is not quite linear, so the program is corrected by running it, until they agree.
     It looks as far past the end as a planner does, or it would leave the walls empty.
     """
-    from highspy import Highs
+    from highspy import Highs, HighsModelStatus
 
     hours = days * 24 + hours_ahead
     price, (low, high) = tariff(home.future(hours)["time"]), band(home)
@@ -72,6 +72,8 @@ def by_perfect_knowledge(home, days, hours_ahead):
     i, j = np.nonzero(matrix)
     highs = Highs()
     highs.silent()
+    highs.setOptionValue("solver", "ipm")  # The simplex method can fail where the heat comes late.
+    highs.setOptionValue("run_crossover", "off")
     costs = np.append(price, np.full(2 * rows, 1000))
     most = np.append(np.full(rows, home.most_power), np.full(2 * rows, np.inf))
     highs.addCols(3 * rows, costs, np.zeros(3 * rows), most, 0, [], [], [])
@@ -82,6 +84,7 @@ def by_perfect_knowledge(home, days, hours_ahead):
         for row in range(rows):
             highs.changeRowBounds(row, low - free[row], high - free[row])
         highs.run()
+        assert highs.getModelStatus() == HighsModelStatus.kOptimal
         power = np.array(highs.getSolution().col_value[:rows])
     home = home.copy()
     home.run(power=power[: days * 1440 // home.step])

@@ -142,10 +142,17 @@ class _Program:
         highs, lead_of = self._model(), self._columns[3]
         if (lead_of < 0).all():
             highs.setOptionValue("presolve", "off")  # It takes longer than it saves.
+            highs.run()
+            if highs.getModelStatus().name != "kOptimal":
+                # Where heat comes late, the simplex method can meet a matrix too near to singular.
+                highs.clearSolver()
+                highs.setOptionValue("solver", "ipm")
+                highs.run()
             return _solution(highs)
         for first in range(0, max(leads - _WINDOW, 0) + _KEPT, _KEPT):
             window = np.flatnonzero((lead_of >= first) & (lead_of < first + _WINDOW))
             highs.changeColsIntegrality(len(window), window, np.ones(len(window), np.uint8))
+            highs.run()
             solution = _solution(highs)
             kept = window[lead_of[window] < first + _KEPT]
             highs.changeColsBounds(len(kept), kept, *2 * [solution[kept].round()])
@@ -166,9 +173,12 @@ class _Program:
 
 
 def _solution(highs: Any) -> Floats:
-    highs.run()
     solution = highs.getSolution()
-    if not solution.value_valid:
+    # The second means that the search for levels reached its limit, and has its best so far.
+    if (
+        highs.getModelStatus().name not in ("kOptimal", "kSolutionLimit")
+        or not solution.value_valid
+    ):
         raise ValueError(
             f"HiGHS found no schedule: {highs.modelStatusToString(highs.getModelStatus())}"
         )

@@ -19,6 +19,8 @@ from tinyml.readings.sensors import per_channel
 from tinyml.readings.units import UNITS
 from tinyml.runtime.arrays import Floats
 
+# In standard deviations. On simulated homes, a wider margin cost much and gained little comfort.
+_QUARTILE = 0.674
 _UNFELT = 0.05  # °C outside the band.
 _FURTHEST_BAND = 20  # °C from the room. A band beyond is in another unit.
 
@@ -129,13 +131,13 @@ def _control(outlook: Outlook, choice: request.Choice, channel: int) -> Control:
 def _margins(
     outlook: Outlook, controls: list[Control], channels: list[int], replan: Any, step: int
 ) -> Floats:
-    """The interval's two halves, which stop growing once a new plan can correct the error."""
+    """From the forecast to its quartiles. They stop growing once a new plan can correct it."""
     leads = outlook.response.leads
     steps = leads if replan is None else -(-duration(replan, "replan") // step)
     # The schedule is not chosen yet: take each control to be a quarter of its range from habit.
     swings = np.array([np.ptp(control.values) / 4 for control in controls])
     doubt = np.linalg.norm(swings[:, None] * outlook.response.effects.deviations[channels], axis=0)
-    halves = np.hypot(outlook.free[1:] - outlook.free[0], outlook.z * doubt)
+    halves = _QUARTILE * np.hypot((outlook.free[1:] - outlook.free[0]) / outlook.z, doubt)
     return np.asarray(halves[:, np.minimum(np.arange(leads), steps - 1)])
 
 

@@ -20,6 +20,9 @@ _WEATHER = re.compile(
 )
 # An "outdoor unit power" or an "outside air damper" is no weather.
 _PLANT = re.compile(r"\b(kwh?|unit|power|fan|pump|valve|damper|flow|heat|heater|set ?point)\b")
+_NOT_WARMTH = re.compile(r"wind|rain|precipit|cloud|dew|humid|feucht|\brh\b|pressure|co2|湿")
+_TEMPERATURE = re.compile(r"temp|indoor|inside|innen|room|zone|°[cf]|温")
+_OTHER_QUANTITY = re.compile(r"humid|feucht|\brh\b|co2|power|load|energy|\bkwh?\b|湿")
 _SET_POINT = re.compile(r"\b(set ?point|sp|set|target|setting|desired)\b|soll|consigne|设定")
 # A schedule or a person leaves a setting alone for this long, and a thermostat's relay does not.
 _HOURS_BETWEEN_SETTINGS = 2
@@ -41,6 +44,15 @@ class Known(NamedTuple):
         """Whether the room's temperature cannot act on it, as with weather or people."""
         name = words(self.name)
         return bool(_WEATHER.search(name)) and not _PLANT.search(name)
+
+    @property
+    def warms(self) -> bool:
+        """Whether it is the outdoor temperature, the sun or people."""
+        return self.is_weather and not self.categories and not _NOT_WARMTH.search(words(self.name))
+
+
+def names_temperature(name: str) -> bool:
+    return bool(_TEMPERATURE.search(words(name))) and not _OTHER_QUANTITY.search(words(name))
 
 
 def is_setting(values: Floats, step_hours: float) -> bool:

@@ -44,17 +44,21 @@ class Verdict(NamedTuple):
 
 
 def identify(
-    spectra: Spectra, weather: NDArray[np.bool_], signs: Floats, step_hours: float
+    spectra: Spectra, weather: NDArray[np.bool_], signs: Floats, least: Floats, step_hours: float
 ) -> Verdict:
-    """Every series should have a deviation near 1. `signs` are 0 where none was given."""
+    """Every series should have a deviation near 1. `signs` are 0 where none is known.
+
+    A control's effect below `least` is more likely the trace of a thermostat than a fact.
+    """
     told, contrary = np.ones(len(weather), bool), np.zeros(len(weather), bool)
     while told.any():
         fit = _best_fit(spectra.keeping(told), weather[told], step_hours)
         effects, doubts = _judged(fit, step_hours)
         opposed = effects * signs[told] < 0
         contrary[told] |= opposed & (doubts < _MOST_DOUBT / 2)
+        doubts[abs(effects) < least[told]] = np.inf
         doubts[weather[told]] = 0  # It may well have no effect, and can hide none.
-        doubts[opposed] = np.inf
+        doubts[opposed] = _MOST_DOUBT * 2  # A false control, which may be the cause, goes first.
         if not (failed := np.sum(doubts > _MOST_DOUBT)):
             return Verdict(told, fit, contrary)
         # The worse half at a time: of two columns that move together, one may yet be told.

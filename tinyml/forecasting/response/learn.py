@@ -20,6 +20,7 @@ _MOST_CHANNELS = 12  # The fit's time grows with their cube.
 _MOST_ROWS = 100_000
 # Where the log cannot tell: the deviation, in °C, of what a control's whole range does in 3 hours.
 _IGNORANCE = 5.0
+_LEAST_EFFECT = 0.75  # The same effect, below which it is not believed.
 THERMOSTAT_DOUBT = 0.2  # As a share of an effect, from its errors on simulated homes.
 
 
@@ -66,7 +67,7 @@ def convolved(series: Floats, pulses: Floats) -> Floats:
     return np.fft.irfft(np.fft.rfft(series, size) * np.fft.rfft(pulses, size))[..., :rows]
 
 
-def learn(log: Log, columns: Sequence[Known], leads: int) -> Effects:
+def learn(log: Log, columns: Sequence[Known], leads: int, is_temperature: bool) -> Effects:
     read = np.flatnonzero(~np.isnan(log.target))
     rows = slice(max(read[0], read[-1] - _MOST_ROWS), read[-1] + 1)
     log = Log(log.target[rows], log.known[rows], log.filled[rows], log.hours[rows], log.step_hours)
@@ -85,7 +86,10 @@ def learn(log: Log, columns: Sequence[Known], leads: int) -> Effects:
             first = end - column.width
             reference[first + log.filled[:, first:end].sum(axis=0).argmax()] = True
     usable = _usable(log) & ~reference
-    signs = np.array([column.sign for column in owners], float)
+    given = np.array([column.sign for column in owners], float)
+    # Warm weather that seems to cool a room only goes with the hours of its air conditioning.
+    warms = np.array([column.warms for column in owners]) & is_temperature
+    signs = np.where(given == 0, warms, given)
     effects = _linear(log, usable, weather, signs, leads)
 
     has_power = (effects.told & ~weather & ~settings).any()
@@ -94,6 +98,9 @@ def learn(log: Log, columns: Sequence[Known], leads: int) -> Effects:
     if not has_power and (usable & settings).any():
         used = usable & (settings | weather)
         effects = _with_thermostat(effects, log, used, settings, set_points)
+    effects = effects._replace(
+        signs=given * ~effects.contrary, contrary=effects.contrary & (given != 0)
+    )
     return _with_ignorance(effects, log, reference, set_points)
 
 
@@ -117,16 +124,18 @@ def _model_step(step_hours: float) -> float:
 
 
 def _linear(log: Log, usable: Mask, weather: Mask, signs: Floats, leads: int) -> Effects:
-    step, channels = _model_step(log.step_hours), len(usable)
+    step, channels, degree = _model_step(log.step_hours), len(usable), degree_of(log.target)
     memory = max(round(_MEMORY_HOURS / step), 2 * leads)
     told, contrary = np.zeros((2, channels), bool)
     steps, deviations = np.zeros((channels, memory)), np.zeros((channels, leads))
     series = np.column_stack([log.target, log.known[:, usable]])
     sizes = np.nanstd(series, axis=0)
     if usable.any() and (spectra := Spectra.of(series / sizes, log.hours, step)):
-        told[usable], fit, contrary[usable] = identify(
-            spectra, weather[usable], signs[usable], step
+        least = (
+            _LEAST_EFFECT * degree / sizes[0] * sizes[1:] / np.ptp(log.filled[:, usable], axis=0)
         )
+        verdict = identify(spectra, weather[usable], signs[usable], least, step)
+        told[usable], fit, contrary[usable] = verdict
         if fit is not None:
             scale = (sizes[0] / sizes[1:][told[usable]])[:, None]
             counts = np.arange(1.0, memory + 1)
@@ -134,7 +143,7 @@ def _linear(log: Log, usable: Mask, weather: Mask, signs: Floats, leads: int) ->
             # The response fades out over the memory's second half, so its end leaves no mark.
             steps[told] = scale * np.cumsum(pulses * np.minimum(2 - 2 * counts / memory, 1), axis=1)
             deviations[told] = scale * fit.effects(counts[:leads], step)[1]
-    centres, degree = log.filled.mean(axis=0), degree_of(log.target)
+    centres = log.filled.mean(axis=0)
     return Effects(told, signs * ~contrary, contrary, steps, deviations, centres, None, degree)
 
 
@@ -162,7 +171,7 @@ def _with_thermostat(
     is_plain = (linear.told & settings).any() and not (used & set_points).any()
     if error > 0.9 * clock_alone or (is_plain and error > 0.9 * _error(linear, log)):
         return linear
-    return linear if (steps[:, -1] * linear.signs < 0).any() else effects
+    return linear if (steps[:, -1] * linear.signs < 0)[settings].any() else effects
 
 
 def _error(effects: Effects, log: Log) -> float:

@@ -85,6 +85,9 @@ class Noise:
         ratios = self._disturbance / self._spectra.smoothed(self._signals)
         used = np.average(ratios, axis=1, weights=self._signals / self.with_feedback())
         biases = np.maximum(2 * used, [self._least_ratio(signal) for signal in self._signals])
+        # A relay that cycles within three or four steps is too quick for the grid.
+        aliased = self._energy @ (_ALIASING * self._turn**4) / (self._energy.sum(axis=1) + 1e-30)
+        biases = np.hypot(biases, aliased)
         # Weather's effect is measured against the controls', so it shares their doubt.
         shared = 0 if self._weather.all() else biases[~self._weather].min()
         return np.where(self._weather, shared, biases)

@@ -15,6 +15,14 @@ class Outlook(NamedTuple):
     free: Floats  # (3, leads): the free-running target's forecast, and its interval's two ends.
     z: float  # How many standard deviations a normal interval of that coverage reaches.
 
+    def habitual(self) -> Floats:
+        """(leads, channels): the plan that the log's habit and the last few hours suggest."""
+        habit, rows = self.response.habit, len(self.known)
+        known = np.vstack([self.known, habit.usual(self.hours[rows:])])
+        origin, step_hours = np.array([rows - 1]), self.response.step_hours
+        surprises = habit.surprises(known, self.hours, origin, len(known) - rows, step_hours)
+        return np.asarray(known[rows:] - surprises[0].T)
+
     def under(self, plan: Floats) -> tuple[Floats, list[str]]:
         """The target's forecast and interval as (3, leads), and any warnings about the plan."""
         known = np.vstack([self.known, plan])

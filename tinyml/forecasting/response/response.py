@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.forecasting.response import thermostat
-from tinyml.forecasting.response.columns import Known
+from tinyml.forecasting.response.columns import Known, names_temperature
 from tinyml.forecasting.response.habit import SLOTS, Habit
 from tinyml.forecasting.response.identify import JUDGED_AT_HOURS
 from tinyml.forecasting.response.learn import THERMOSTAT_DOUBT, Effects, Log, convolved, learn
@@ -56,10 +56,11 @@ class Response:
         step_hours: float,
         leads: int,
         columns: Sequence[Known],
+        target_name: str = "",
     ) -> Self:
         habit = Habit.fit(known, hours, step_hours, leads)
         log = Log(target, known, habit.filled(known, hours), hours, step_hours)
-        effects = learn(log, columns, leads)
+        effects = learn(log, columns, leads, names_temperature(target_name))
         origins = np.flatnonzero(~np.isnan(known[:-leads]).all(axis=1))
         origins = np.random.default_rng(0).permutation(origins)[:_MOST_ORIGINS]
         tolerance = np.zeros((2, *effects.deviations.shape))
@@ -85,8 +86,12 @@ class Response:
 
         Under a thermostat, much power means cold weather. Under a plan it means no such thing.
         """
+        return self.effects.told & ~self._weather
+
+    @property
+    def _weather(self) -> NDArray[np.bool_]:
         is_weather = [column.is_weather for column in self.columns]
-        return np.asarray(~np.repeat(is_weather, [column.width for column in self.columns]))
+        return np.repeat(is_weather, [column.width for column in self.columns])
 
     @property
     def labels(self) -> list[str]:
@@ -129,10 +134,9 @@ class Response:
         # One lead in many may stray by chance, so it is the whole plan that is judged.
         strays = abs(departures).sum(axis=1) > self.tolerance[1].sum(axis=1) + 1e-6 * effects.degree
         warnings = [
-            f"the plan for {quoted(label)} is unlike the log's habit, and the log cannot tell what "
-            f"it does, so the interval is wide. To learn it, {ADVICE}"
-            for label, warned in zip(self.labels, strays & ~effects.told, strict=True)
-            if warned
+            f"the plan for {quoted(self.labels[channel])} is unlike the log's habit, and the log cannot tell what "
+            f"it does, so the interval is wide{self._advice(channel)}"
+            for channel in np.flatnonzero(strays & ~effects.told)
         ]
         return Doubt(shift, np.sqrt(variance), warnings)
 
@@ -158,10 +162,7 @@ class Response:
             if self.effects.contrary[i]:
                 lines.append(f"effect of {name}: the log shows the opposite of what effects= says")
             elif np.isnan(effect):
-                lines.append(
-                    f"effect of {name}: the log cannot tell, as it varies too little or only in "
-                    f"answer to {quoted(target)}. If a thermostat runs it, {ADVICE}"
-                )
+                lines.append(f"effect of {name}: the log cannot tell{self._advice(i)}")
             elif lower < upper:  # Not the state that the others are measured from.
                 change = "in place of the commonest state" if owners[i].categories else "1 more"
                 lines.append(
@@ -169,6 +170,9 @@ class Response:
                     f"(80% interval {lower:+.3g} to {upper:+.3g})"
                 )
         return lines
+
+    def _advice(self, channel: int) -> str:
+        return "" if self._weather[channel] else f". If a thermostat hides its effect, {ADVICE}"
 
     def to_fields(self) -> dict[str, Any]:
         effects = self.effects._asdict()

@@ -17,11 +17,11 @@ from tinyml.runtime.arrays import Floats
 # They are judged from ordinary rooms, and are wide.
 _ROOM = (
     (np.log(0.2), 0.8),  # The rate of loss outdoors.
-    (np.log(0.25), 1.2),  # The rate of exchange with a quick store, such as furniture,
-    (np.log(1.5), 0.7),  # and its time constant.
+    (np.log(0.15), 1.2),  # The rate of exchange with a quick store, such as furniture,
+    (np.log(2.5), 0.6),  # and its time constant.
     (np.log(0.7), 0.8),  # The same for a slow store, such as walls.
-    (np.log(15.0), 0.7),
-    (np.log(0.05), 0.8),  # The sensor's lag.
+    (np.log(18.0), 0.7),
+    (np.log(0.04), 1.0),  # The sensor's lag.
     (0.02, 0.04),  # Quick changes look larger in a reading than in a mean: ω²/24 against 0.
 )
 _LAG = (np.log(0.15), 1.2)
