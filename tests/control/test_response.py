@@ -1,22 +1,13 @@
 """The response on plain arrays, against simulated homes."""
 
-from functools import cache
-
 import numpy as np
 import pytest
-from simulated_homes import Home
+from fitted_homes import SETBACK, home, true_effect
 
 from tinyml.forecasting.response import Known, Response
 from tinyml.runtime.model_file.fields import Fields
 
 COLUMNS = [Known("outdoor"), Known("power")]
-
-
-@cache
-def home(seed, cooled, controller, schedule):
-    made = Home(seed, cooled=cooled, controller=controller, schedule=schedule)
-    made.run(hours=24 * 24 + 10)
-    return made
 
 
 def arrays(made, column="power"):
@@ -25,17 +16,9 @@ def arrays(made, column="power"):
     return log["indoor"], np.column_stack([log["outdoor"], log[column]]), hours
 
 
-def true_effect(made):
-    full, off = (made.outcome(power=[level] * 12)[-1] for level in (made.most_power, 0))
-    return (full - off) / made.most_power
-
-
 def planned(known, hours, value):
     plan = np.tile([known[-1, 0], value], (12, 1))
     return np.vstack([known, plan]), np.append(hours, hours[-1] + np.arange(1, 13) / 4)
-
-
-SETBACK, HIDDEN = (500, False, "on/off", "setback"), (501, True, "modulating", "fixed")
 
 
 def test_units_do_not_matter():

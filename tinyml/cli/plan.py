@@ -8,6 +8,8 @@ from typing import Any
 from tinyml.cli.outputs import check_outputs
 from tinyml.cli.table_options import add_table_options, table_options
 
+_FORMS = "a range, as ac_kw=0:2.5, or levels, as ac_kw=0,1,2.5"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -20,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         nargs="+",
         required=True,
-        help="a range, as ac_kw=0:2.5, or levels, as ac_kw=0,1,2.5",
+        help=_FORMS,
     )
     add(
         "--comfort",
@@ -89,9 +91,7 @@ def _controls(texts: list[str]) -> dict[str, object]:
             or (is_range and len(parts) > 2)
             or {*map(type, parts)} != {float}
         ):
-            raise ValueError(
-                f"--control needs a range, as ac_kw=0:2.5, or levels, as ac_kw=0,1,2.5; got {text!r}"
-            )
+            raise ValueError(f"--control needs {_FORMS}; got {text!r}")
         if name in controls:
             raise ValueError(f"--control names {name!r} twice")
         controls[name] = tuple(parts) if is_range else parts

@@ -31,9 +31,9 @@ def plot_schedule(
         above, below = figure.subplots(2, sharex=True, height_ratios=[3, 2])
         _draw_room(above, history.iloc[-max(len(schedule) // 4, 2) :], steps)
         _draw_controls(below, steps, controls)
-        totals = schedule.attrs
+        cost, plain = schedule.attrs["cost"], schedule.attrs["thermostat_cost"]
         below.set_title(
-            f"Cost {totals['cost']:.3g}, against a plain thermostat's {totals['thermostat_cost']:.3g}",
+            f"Cost {cost:.3g}, against a plain thermostat's {plain:.3g}",
             loc="left",
         )
         zone = getattr(schedule.index, "tz", None)

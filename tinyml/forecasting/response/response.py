@@ -134,8 +134,8 @@ class Response:
         # One lead in many may stray by chance, so it is the whole plan that is judged.
         strays = abs(departures).sum(axis=1) > self.tolerance[1].sum(axis=1) + 1e-6 * effects.degree
         warnings = [
-            f"the plan for {quoted(self.labels[channel])} is unlike the log's habit, and the log cannot tell what "
-            f"it does, so the interval is wide{self._advice(channel)}"
+            f"the plan for {quoted(self.labels[channel])} is unlike the log's habit, and the log "
+            f"cannot tell what it does, so the interval is wide{self._advice(channel)}"
             for channel in np.flatnonzero(strays & ~effects.told)
         ]
         return Doubt(shift, np.sqrt(variance), warnings)
