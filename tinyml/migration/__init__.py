@@ -10,6 +10,8 @@ from typing import Any
 _CHANGED_AFTER_1: dict[str, str] = {
     "Forecaster": "forecaster:from_version_1",
     "Network": "networks:network",
+    "SequenceClassifier": "sequence:classifier",
+    "SequenceRegressor": "sequence:regressor",
 }
 
 

@@ -1,4 +1,4 @@
-"""scikit-learn's estimator protocol. Only scikit-learn's own call for tags imports it."""
+"""scikit-learn's estimator protocol. Only scikit-learn's own calls import it."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tinyml.models.estimators.exceptions import NotFittedError, compatible
+from tinyml.models.estimators.routing import MetadataRequests
 from tinyml.models.estimators.targets import Labels, as_labels, as_sample_weight
-from tinyml.runtime.arrays import as_floats, require_finite
+from tinyml.runtime.arrays import Floats
 from tinyml.runtime.model_file.fields import Fields, Savable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-class Estimator(Savable):
+class Estimator(Savable, MetadataRequests):
     """A subclass's `__init__` stores each argument under its own name, and does nothing else.
 
     `fit` checks them, and sets `n_features_in_` with the rest of the fitted state.
@@ -99,6 +100,26 @@ class Estimator(Savable):
             )
 
 
+def accuracy(y: Any, predicted: Labels, sample_weight: Any) -> float:
+    truth = as_labels(y, len(predicted))
+    if len(truth) and isinstance(truth[0], str) != isinstance(predicted[0], str):
+        raise ValueError(
+            f"y has labels such as {truth[:1].tolist()}, but the classes are such as "
+            f"{predicted[:1].tolist()}: text never equals a number"
+        )
+    right = predicted == truth
+    return float(np.average(right, weights=as_sample_weight(sample_weight, len(right))))
+
+
+def r2_score(truth: Floats, predicted: Floats, weights: Floats | None) -> float:
+    """For two matrices, averaged over their columns."""
+    error = np.average((truth - predicted) ** 2, 0, weights)
+    spread = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
+    # A constant output scores 1 if it is predicted exactly, and 0 if not.
+    unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+    return float(1 - unexplained.mean())
+
+
 class Classifier(Estimator):
     _estimator_type = "classifier"  # What scikit-learn read before it had tags, in 1.6.
 
@@ -112,15 +133,7 @@ class Classifier(Estimator):
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
     ) -> float:
         """The share of rows that `predict(X, **options)` gets right."""
-        predicted = self.predict(X, **options)
-        truth = as_labels(y, len(predicted))
-        if len(truth) and isinstance(truth[0], str) != isinstance(predicted[0], str):
-            raise ValueError(
-                f"y has labels such as {truth[:1].tolist()}, but the classes are such as "
-                f"{predicted[:1].tolist()}: text never equals a number"
-            )
-        right = predicted == truth
-        return float(np.average(right, weights=as_sample_weight(sample_weight, len(right))))
+        return accuracy(y, self.predict(X, **options), sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
@@ -132,26 +145,6 @@ class Classifier(Estimator):
 
 class Regressor(Estimator):
     _estimator_type = "regressor"
-
-    if TYPE_CHECKING:
-
-        def predict(self, X: Any) -> Any: ...
-
-    def score(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
-    ) -> float:
-        """R² of `predict(X, **options)`, averaged over the outputs."""
-        predicted, truth = self.predict(X, **options), as_floats(y, "y")
-        require_finite(truth, "y")
-        if truth.shape[:1] != predicted.shape[:1] or truth.size != predicted.size:
-            raise ValueError(f"y has shape {truth.shape}, but predictions have {predicted.shape}")
-        truth = truth.reshape(len(truth), -1).astype(np.float64)
-        weights = as_sample_weight(sample_weight, len(truth))
-        error = np.average((truth - predicted.reshape(truth.shape)) ** 2, 0, weights)
-        spread = np.average((truth - np.average(truth, 0, weights)) ** 2, 0, weights)
-        # A constant output scores 1 if it is predicted exactly, and 0 if not.
-        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
-        return float(1 - unexplained.mean())
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags

@@ -11,7 +11,7 @@ from tinyml._native import training as native
 from tinyml.models.layers.dense import Dense, Rescale
 from tinyml.models.layers.network import Layer
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.runtime.arrays import Floats, Indices
+from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, FloatType, Indices
 
 
 class Chain:
@@ -27,11 +27,14 @@ class Chain:
         freeze: int = 0,
         initial_state: Sequence[Any] | None = None,
     ) -> None:
-        self._layers, self.every_step = list(layers), output == "sequence"
+        self._layers: list[Any] = list(layers)
+        self.every_step = output == "sequence"
         require_trainable(layers, freeze)
+        if not all(map(is_trainable, layers)):
+            raise ValueError("a chain runs only LSTM, GRU, Dense and Rescale layers")
         weighted = [n for n, layer in enumerate(layers) if not isinstance(layer, Rescale)]
         self._trained = [n for n in weighted if n >= freeze]
-        self.dtype = np.result_type(*(layers[n].dtype for n in weighted))
+        self.dtype = precision_of(layers)
         self.native = self._stages(output, freeze, initial_state)
         # A stack's layers are a stage each, and their matrices together are the stack's.
         places = iter(self.native.finish())
@@ -119,7 +122,11 @@ class Chain:
                 )
             elif isinstance(old, Dense):
                 layers[n] = Dense.from_weights(
-                    *tensors.values(), old.activation, alpha=old.alpha, dtype=old.dtype
+                    tensors["weight"],
+                    tensors["bias"],
+                    old.activation,
+                    alpha=old.alpha,
+                    dtype=old.dtype,
                 )
         return layers
 
@@ -131,11 +138,24 @@ def _tensors_of(layer: Any) -> dict[str, Floats]:
     return tensors
 
 
+def precision_of(layers: Sequence[Layer]) -> FloatType:
+    """The widest of the layers that have weights to train."""
+    weighted = (it for it in layers if isinstance(it, Recurrent | Dense))
+    return FLOAT64 if any(layer.dtype == FLOAT64 for layer in weighted) else FLOAT32
+
+
+def is_trainable(layer: Layer) -> bool:
+    """Whether a chain can take gradients through it."""
+    quantised = getattr(layer, "quantization", None) is not None
+    return isinstance(layer, Recurrent | Dense | Rescale) and not quantised
+
+
 def require_trainable(layers: Sequence[Layer], freeze: int) -> None:
-    for number, layer in enumerate(layers, 1):
-        if not isinstance(layer, Recurrent | Dense | Rescale):
-            raise ValueError(
-                f"layer {number} is {layer}, but only LSTM, GRU, Dense and Rescale layers train"
-            )
+    last = max((n for n, layer in enumerate(layers, 1) if not is_trainable(layer)), default=0)
+    if last > freeze:
+        raise ValueError(
+            f"layer {last} is {layers[last - 1]}, but only LSTM, GRU and Dense layers in full "
+            f"precision train: freeze={last} keeps it and all before it"
+        )
     if all(isinstance(layer, Rescale) for layer in layers[freeze:]):
-        raise ValueError(f"freeze={freeze} leaves none of the {len(layers)} layers to train")
+        raise ValueError(f"freeze={freeze} leaves no layer to train")

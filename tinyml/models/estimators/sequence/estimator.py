@@ -1,121 +1,130 @@
-"""What SequenceRegressor and SequenceClassifier share: settings, and the course of a fit."""
+"""What SequenceRegressor and SequenceClassifier share: the course of a fit."""
 
 from __future__ import annotations
 
 import math
-import sys
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from tinyml.models.estimators.base import Estimator
-from tinyml.models.estimators.sequence.epochs import SCHEDULES, Course
-from tinyml.models.estimators.sequence.model import SequenceModel
+from tinyml.models.estimators.sequence import evidence
+from tinyml.models.estimators.sequence.inputs import Places, as_batch, ragged_items
+from tinyml.models.estimators.sequence.linear_path import Lagged
+from tinyml.models.estimators.sequence.model import SequenceModel, normaliser, predict
 from tinyml.models.estimators.sequence.scaling import (
     standard_scaling,
     unit_scaling,
     with_new_columns,
 )
-from tinyml.models.estimators.sequence.trainer import (
-    DivergenceError,
-    Examples,
-    Momentum,
-    Objective,
-    Regularisation,
-    Trainer,
-    mean_loss,
-)
+from tinyml.models.estimators.sequence.settings import OF_NEW_NETWORKS, Settings
 from tinyml.models.layers.batches import Batch
-from tinyml.models.layers.recurrent import GRU, LSTM, Recurrent
-from tinyml.runtime.arrays import (
-    Floats,
-    Indices,
-    as_floats,
-    float_type,
-    one_of,
-    real_number,
-    whole_number,
-)
+from tinyml.models.layers.network import Network
+from tinyml.models.layers.recurrent import Recurrent
+from tinyml.models.training.chain import precision_of
+from tinyml.models.training.examples import Examples
+from tinyml.models.training.initial import lengthen_memories, new_head
+from tinyml.models.training.loop import History, train
+from tinyml.models.training.schedules import Schedule
+from tinyml.models.training.trainer import DivergenceError, Loss, Momentum, Trainer
+from tinyml.runtime.arrays import Floats, Indices, as_floats, float_type, one_of, real_number
 from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from numpy.typing import ArrayLike, DTypeLike
-
-CELLS: dict[str, type[Recurrent[Any]]] = {"lstm": LSTM, "gru": GRU}
+    from numpy.typing import ArrayLike
 
 # A fit that ends this many times worse than it started has diverged, though nothing overflowed.
 _DIVERGED = 25
+# PyTorch's rate for AdamW. The usual one would shake trained weights out of their minimum.
+_FINE_TUNING_RATE = 0.001
 
 
-class Epoch(NamedTuple):
-    """What a `verbose` callable is given."""
+class Labelled(NamedTuple):
+    """A batch, with `y` and its weights for each place, and the rows to use."""
 
-    number: int
-    loss: float
-    validation_loss: float | None
-    learning_rate: float
+    places: Places
+    y: Any
+    weights: Floats | None
+    rows: Indices
 
-    def __str__(self) -> str:
-        held = "" if self.validation_loss is None else f", validation {self.validation_loss:.4g}"
-        return f"epoch {self.number}: loss {self.loss:.4g}{held}, rate {self.learning_rate:.3g}"
+    @property
+    def chosen_places(self) -> Indices:
+        """Those in `rows` that have any weight."""
+        chosen = np.zeros(self.places.batch.rows, bool)
+        chosen[self.rows] = True
+        chosen = chosen[self.places.rows]
+        return np.flatnonzero(chosen if self.weights is None else chosen & (self.weights > 0))
+
+    def split(self, held: np.ndarray[Any, Any]) -> tuple[Labelled, Labelled | None]:
+        if not held.any():
+            return self, None
+        return self._replace(rows=self.rows[~held]), self._replace(rows=self.rows[held])
 
 
-@dataclass(eq=False, repr=False)
-class SequenceEstimator(Estimator):
-    """A subclass turns its `y` into targets, and the model's outputs into predictions.
+class SequenceEstimator(Settings, Estimator):
+    """A subclass has a coding, which turns its `y` into targets, and outputs into predictions."""
 
-    docs/recurrent-networks.md describes the settings.
-    """
+    _target_axes: ClassVar[int]  # The most that one row's target has.
 
-    cell: str = "lstm"
-    hidden_size: int = 32
-    _: KW_ONLY
-    num_layers: int = 1
-    bidirectional: bool = False
-    dropout: float = 0.0
-    input_noise: float = 0.0
-    batch_size: int = 64
-    max_epochs: int = 200
-    learning_rate: float = 0.005
-    schedule: str = "plateau"
-    weight_decay: float = 0.01
-    clip_norm: float | None = 1.0
-    early_stopping: bool = True
-    validation_fraction: float = 0.15
-    patience: int = 10
-    tol: float = 1e-3
-    standardize: bool = True
-    shuffle: bool = True
-    dtype: DTypeLike = "float64"
-    random_state: Any = None
-    verbose: bool | Callable[[Epoch], object] = False
+    loss_curve_: list[float]
+    validation_loss_curve_: list[float]
+    best_epoch_: int
+    _model: SequenceModel
+    _coding: Any
+    _seed: int
+    _momentum: Momentum | None
+    _whole_network: Network | None
 
-    loss_curve_: list[float] = field(init=False)
-    validation_loss_curve_: list[float] = field(init=False)
-    best_epoch_: int = field(init=False)
-    _model: SequenceModel = field(init=False)
-    _momentum: Momentum | None = field(init=False)
-    _seed: int = field(init=False)
-    _coding: Any = field(init=False)  # How `y` becomes targets.
-
-    def _objective(self) -> Objective:
+    def _loss(self, coding: Any) -> Loss:
         raise NotImplementedError
 
-    def _held_out(self, y: Any, rows: int, fraction: float) -> np.ndarray[Any, np.dtype[np.bool_]]:
+    def _held_out(self, data: Labelled, fraction: float) -> np.ndarray[Any, np.dtype[np.bool_]]:
+        """Which of `data.rows` to validate on: the last ones.
+
+        Windows cut from one series overlap, so random rows would have near twins in training.
+        """
+        rows = len(data.rows)
+        return np.arange(rows) >= rows - int(rows * fraction)
+
+    def _new_coding(self, data: Labelled, named: Any) -> tuple[Any, int]:
+        """The coding for a new network, and the number of its outputs."""
         raise NotImplementedError
 
-    def _learn_coding(self, y: Any, rows: int, training: Indices) -> tuple[Any, int]:
-        """The coding, and the number of outputs."""
+    def _adopt(self, network: Network, data: Labelled, named: Any) -> tuple[SequenceModel, Any]:
+        """A given network, as a model and a coding."""
         raise NotImplementedError
 
-    def _targets(self, y: Any, rows: int, coding: Any, model: SequenceModel) -> Any:
+    def _targets(self, data: Labelled, coding: Any) -> tuple[Floats, Floats | None]:
+        """The coded targets, (places, K), and their weights."""
+        raise NotImplementedError
+
+    def _add_linear_path(
+        self, model: SequenceModel, coding: Any, training: Lagged, held: Lagged, refit: bool
+    ) -> tuple[SequenceModel, Any]:
+        """A model that starts as the linear path alone, or the same one if that gains nothing."""
+        raise NotImplementedError
+
+    def _ended(self, model: SequenceModel, coding: Any) -> Network:
+        """The model, with the layer that turns its outputs into predictions."""
         raise NotImplementedError
 
     def _coding_from(self, fields: Fields, outputs: int) -> Any:
         raise NotImplementedError
+
+    @classmethod
+    def from_network(cls, network: Network, *, freeze: int = 0, **settings: Any) -> Self:
+        """An estimator whose every fit starts from `network`, and keeps `network.layers[:freeze]`.
+
+        X and y are in the units that the network takes and gives. It is not changed itself.
+        """
+        if fixed := [name for name in settings if name in OF_NEW_NETWORKS]:
+            raise TypeError(f"{fixed[0]} cannot be set, since the network has its own")
+        settings = {"learning_rate": _FINE_TUNING_RATE} | settings
+        estimator = cls(network=network, freeze=freeze, **settings)
+        _require_plain(network)
+        return estimator
 
     def fit(
         self,
@@ -123,176 +132,232 @@ class SequenceEstimator(Estimator):
         y: ArrayLike,
         lengths: ArrayLike | None = None,
         validation_data: tuple[Any, ...] | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Train from new weights on X (N, T, D). `validation_data` is (X, y) or (X, y, lengths)."""
-        batch = self._batch(X, lengths)
+        """Train on X: (N, T, D), or a list of (T, D) sequences.
+
+        `validation_data` is (X, y), which `lengths` and then `sample_weight` may follow.
+        """
+        data = self._labelled(X, y, lengths, sample_weight, None)
         fraction = real_number(self.validation_fraction, "validation_fraction", 0, below=1)
-        held = self._held_out(
-            y, batch.rows, fraction * (validation_data is None and self.early_stopping)
-        )
-        rows = np.flatnonzero(~held)
-        coding, outputs = self._learn_coding(y, batch.rows, rows)
-        model, seed = self._new_model(batch, rows, outputs)
-        examples = Examples(batch, self._targets(y, batch.rows, coding, model), rows)
-
-        validation = examples._replace(rows=np.flatnonzero(held)) if held.any() else None
+        training, validation = data, None
+        if validation_data is None and self.early_stopping:
+            training, validation = data.split(self._held_out(data, fraction))
+        model, coding, seed = self._start(training)
         if validation_data is not None:
-            if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-                raise TypeError("validation_data must be (X, y) or (X, y, lengths)")
-            held_x, held_y, held_lengths = (*validation_data, None)[:3]
-            batch = self._batch(held_x, held_lengths, model, "validation_data's X")
-            targets = self._targets(held_y, batch.rows, coding, model)
-            validation = Examples(batch, targets, np.arange(batch.rows, dtype=np.intp))
+            if not isinstance(validation_data, tuple | list) or not 2 <= len(validation_data) <= 4:
+                raise TypeError("validation_data must be (X, y), then any lengths and weights")
+            own_X, own_y, *rest = *validation_data, None, None
+            validation = self._labelled(
+                own_X, own_y, rest[0], rest[1], model, "validation_data's X"
+            )
 
-        model, epochs, best = self._train(model, examples, validation, seed)
+        if self._wants_linear_path(validation is not None):
+            own, held = training, validation
+            if held is None:
+                own, held = data.split(self._held_out(data, fraction))
+            if held is not None:
+                first, last = (
+                    Lagged(self._examples(it, model, coding), model) for it in (own, held)
+                )
+                refit = validation_data is None
+                model, coding = self._add_linear_path(model, coding, first, last, refit)
+
+        model, history = self._train(model, coding, training, validation, seed)
         self._keep(model, coding, seed, None)
-        self.loss_curve_, self.best_epoch_ = [epoch.loss for epoch in epochs], best
+        self.loss_curve_, self.best_epoch_ = [it.loss for it in history.epochs], history.kept
         self.validation_loss_curve_ = [
-            epoch.validation_loss for epoch in epochs if epoch.validation_loss is not None
+            it.validation_loss for it in history.epochs if it.validation_loss is not None
         ]
         return self
 
-    def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        lengths: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-    ) -> float:
-        """R² for a regressor, and the share of right labels for a classifier."""
-        # `lengths` is third, as in `fit`, where scikit-learn's order would take it for weights.
-        return float(super().score(X, y, sample_weight, lengths=lengths))  # type: ignore[misc]
-
     def _train(
-        self, model: SequenceModel, examples: Examples, validation: Examples | None, seed: int
-    ) -> tuple[SequenceModel, list[Epoch], int]:
-        """The model to keep, every epoch's report, and the number of the kept one."""
-        most, tol = whole_number(self.max_epochs, "max_epochs", 0), real_number(self.tol, "tol", 0)
-        updates = math.ceil(len(examples.rows) / whole_number(self.batch_size, "batch_size"))
-        course = self._course(one_of(self.schedule, "schedule", SCHEDULES), most, updates)
-        trainer = self._trainer(model, examples, seed, None)
-        kept, best, epochs = trainer.model, 0, list[Epoch]()
-        while len(epochs) < most and not (self.early_stopping and course.is_over):
-            first = len(epochs) * updates
-            loss = self._run_epoch(trainer, examples.rows, course, first, [seed, len(epochs)])
-            held = (
-                None
-                if validation is None
-                else mean_loss(trainer.model, validation, self._objective())
-            )
-            epochs.append(Epoch(len(epochs) + 1, loss, held, course.rate(first)))
-            self._report(epochs[-1])
-            if course.is_best(loss if held is None else held, tol) and self.early_stopping:
-                kept, best = trainer.model.copy(), len(epochs)
-        best = best or len(epochs)
-        final = epochs[best - 1].loss / _DIVERGED if best else 0
-        if final > 1 and final > mean_loss(model, examples, self._objective()):
-            raise DivergenceError
-        return kept if self.early_stopping else trainer.model, epochs, best
+        self,
+        start: SequenceModel,
+        coding: Any,
+        training: Labelled,
+        validation: Labelled | None,
+        seed: int,
+    ) -> tuple[SequenceModel, History]:
+        examples, held = self._examples(training, start, coding), None
+        if validation is not None and validation.places is training.places:
+            held = examples.take(validation.rows)
+        elif validation is not None:
+            held = self._examples(validation, start, coding)
+        trainer = self._trainer(start, coding, seed, None)
+        schedule, patience = self._course(len(examples.rows))
+        # Only a start that already predicts is worth keeping.
+        may_keep_start = self.early_stopping and (start.linear_path or self.network)
+        history = train(
+            trainer,
+            (self._in_order(examples, seed, epoch) for epoch in count()),
+            schedule,
+            self._batch_size(),
+            validation=held,
+            patience=patience,
+            stop_early=self.early_stopping,
+            loss_to_beat=trainer.mean_loss(held or examples) if may_keep_start else math.inf,
+            report=self._report,
+        )
 
-    def _partial_fit(self, batch: Batch, y: Any, coding: Any, outputs: int) -> Self:
-        rows, fitted = np.arange(batch.rows, dtype=np.intp), self.__sklearn_is_fitted__()
-        if fitted:
-            old, seed, momentum = self._model, self._seed, self._momentum
-            scaling = with_new_columns(old.scaling, batch, rows)
-            model = SequenceModel(old.layer, old.weight, old.bias, scaling)
-        else:
-            (model, seed), momentum = self._new_model(batch, rows, outputs), None
-        curve = self.loss_curve_ if fitted else []
-        examples = Examples(batch, self._targets(y, batch.rows, coding, model), rows)
-        trainer = self._trainer(model, examples, seed, momentum)
-        course = self._course("constant", 1, 1)
-        loss = self._run_epoch(trainer, rows, course, 0, [seed, len(curve)])
-        self._keep(trainer.model, coding, seed, trainer.momentum)
-        curve.append(loss)
+        final = history.epochs[history.kept - 1].loss / _DIVERGED if history.epochs else 0
+        if final > 1 and final > self._trainer(start, coding, seed, None).mean_loss(examples):
+            raise DivergenceError
+        if held and may_keep_start and start.linear_path and self.network is None:
+            # What a network adds by chance does harm once the readings drift.
+            stretches = [held.take(rows) for rows in evidence.stretches(held.rows)]
+            before, after = (
+                np.array([it.mean_loss(stretch) for stretch in stretches])
+                for it in (self._trainer(start, coding, seed, None), trainer)
+            )
+            if not evidence.is_clear_gain(before, after):
+                return start, history._replace(kept=0)
+        return start.trained(trainer.chain), history
+
+    def _partial_fit(self, data: Labelled, model: SequenceModel, coding: Any, seed: int) -> Self:
+        fitted = self.__sklearn_is_fitted__()
+        curve, momentum = (self.loss_curve_, self._momentum) if fitted else ([], None)
+        batch = data.places.batch
+        if fitted and self.network is None:
+            model = model.with_scaling(with_new_columns(model.scaling, batch, data.rows))
+        if isinstance(model.window, int):
+            model = replace(model, window=max(model.window, _longest(data)))
+        elif model.window is not None:
+            model = replace(model, window=_longest(data))
+        trainer = self._trainer(model, coding, seed, momentum)
+        examples = self._in_order(self._examples(data, model, coding), seed, len(curve))
+        [epoch] = train(trainer, [examples], Schedule(self._rate()), self._batch_size()).epochs
+        self._keep(model.trained(trainer.chain), coding, seed, trainer.momentum)
+        curve.append(epoch.loss)
         self.loss_curve_, self.best_epoch_ = curve, len(curve)
         self.validation_loss_curve_ = self.validation_loss_curve_ if fitted else []
-        self._report(Epoch(len(curve), loss, None, course.rate(0)))
+        self._report(epoch._replace(number=len(curve)))
         return self
 
-    def _run_epoch(
-        self, trainer: Trainer, rows: Indices, course: Course, first: int, seed: list[int]
-    ) -> float:
-        size = whole_number(self.batch_size, "batch_size")
-        order = np.random.default_rng(seed).permutation(rows) if self.shuffle else rows
-        starts = enumerate(range(0, len(rows), size), first)
-        return sum(trainer.step(order[at : at + size], course.rate(n)) for n, at in starts) / len(
-            rows
-        )
+    def _start(self, data: Labelled, named: Any = None) -> tuple[SequenceModel, Any, int]:
+        """The model to train, its coding, and a seed. `named` is any classes that were given."""
+        rng, batch, longest = self._rng(), data.places.batch, _longest(data)
+        if self.network is not None:
+            model, coding = self._adopt(_require_plain(self.network), data, named)
+            self._require_width(batch.x.shape[2], model.input_size)
+            return replace(model, window=longest), coding, int(rng.integers(2**32))
+        coding, outputs = self._new_coding(data, named)
+        features = batch.x.shape[2]
+        layer = self._new_layer(features, rng)
+        scaling = standard_scaling(batch, data.rows) if self.standardize else unit_scaling(features)
+        lengthen_memories(layer, longest, rng)
+        layers = normaliser(scaling), layer, new_head(layer, outputs, rng)
+        output = "sequence" if data.places.every_step else "final"
+        return SequenceModel(layers, output, longest), coding, int(rng.integers(2**32))
 
-    def _new_model(self, batch: Batch, rows: Indices, outputs: int) -> tuple[SequenceModel, int]:
-        state = self.random_state
-        rng = np.random.default_rng(state.randint(2**31) if hasattr(state, "randint") else state)
-        steps, _, features = batch.x.shape
-        layer = CELLS[one_of(self.cell, "cell", CELLS)](
-            features,
-            self.hidden_size,
-            self.num_layers,
-            bidirectional=self.bidirectional,
-            batch_first=True,
-            dtype=self.dtype,
-            random_state=rng,
-        )
-        scaling = standard_scaling(batch, rows) if self.standardize else unit_scaling(features)
-        longest = steps if batch.lengths is None else int(batch.lengths.max())
-        return SequenceModel.start(layer, outputs, scaling, longest, rng), int(rng.integers(2**32))
+    def _labelled(
+        self,
+        X: Any,
+        y: Any,
+        lengths: Any,
+        sample_weight: Any,
+        model: SequenceModel | None,
+        name: str = "X",
+    ) -> Labelled:
+        batch = self._batch(X, lengths, model, name)
+        places = Places(batch, model.every_step if model else self._has_every_step(y))
+        weights, with_weight = places.weights(sample_weight), places.rows
+        if weights is not None:
+            with_weight = with_weight[weights > 0]
+        if not len(with_weight):
+            raise ValueError(f"{name} has no steps to learn from")
+        rows = np.unique(with_weight) if places.every_step else with_weight
+        return Labelled(places, places.flatten(y, "y"), weights, rows)
 
-    def _course(self, schedule: str, epochs: int, updates: int) -> Course:
-        rate = real_number(self.learning_rate, "learning_rate", 0)
-        return Course(schedule, rate, epochs, updates, whole_number(self.patience, "patience"))
+    def _has_every_step(self, y: Any) -> bool:
+        if self.network is not None:
+            return _require_plain(self.network).output == "sequence"
+        output = one_of(self.output, "output", ("auto", "final", "sequence"))
+        if output != "auto":
+            return output == "sequence"
+        if ragged_items(y) is not None:
+            return True
+        shape = np.shape(y)
+        return len(shape) > 1 + self._target_axes and shape[1:] != (1,)
+
+    def _examples(self, data: Labelled, model: SequenceModel, coding: Any) -> Examples:
+        places, dtype = data.places, precision_of(model.layers)
+        targets, weights = self._targets(data, coding)
+        if weights is not None:
+            if not weights.any():
+                raise ValueError("the weights leave nothing to learn from")
+            # With a mean of 1, their unit changes nothing. A target of no weight is missing.
+            targets = np.where(weights[:, None] > 0, targets, np.nan)
+            weights = weights / weights.max()
+            weights = places.spread(weights[:, None] / weights[weights > 0].mean(), 0)
+        return Examples(
+            model.chain_inputs(places.batch, self._frozen_layers(model.layers)),
+            places.spread(as_floats(targets, "y", dtype), np.nan),
+            weights=weights,
+            baseline=model.baseline(places.batch),
+        ).take(data.rows)
+
+    def _in_order(self, examples: Examples, seed: int, epoch: int) -> Examples:
+        return examples.shuffled(np.random.default_rng([seed, epoch])) if self.shuffle else examples
 
     def _trainer(
-        self, model: SequenceModel, examples: Examples, seed: int, momentum: Momentum | None
+        self, model: SequenceModel, coding: Any, seed: int, momentum: Momentum | None
     ) -> Trainer:
-        regularisation = Regularisation(
-            real_number(self.weight_decay, "weight_decay", 0),
-            math.inf if self.clip_norm is None else real_number(self.clip_norm, "clip_norm", 1e-30),
-            real_number(self.dropout, "dropout", 0, below=1),
-            real_number(self.input_noise, "input_noise", 0),
-        )
-        return Trainer(model, examples, self._objective(), regularisation, seed, momentum)
-
-    def _report(self, epoch: Epoch) -> None:
-        if callable(self.verbose):
-            self.verbose(epoch)
-        elif self.verbose:
-            print(epoch, file=sys.stderr)
+        chain = model.chain(self._frozen_layers(model.layers))
+        if momentum and momentum.moments.shape[1] != len(chain.trained_places()):
+            momentum = None  # Other layers are frozen now.
+        return Trainer(chain, self._loss(coding), self._regularisation(), seed, momentum=momentum)
 
     def _keep(
         self, model: SequenceModel, coding: Any, seed: int, momentum: Momentum | None
     ) -> None:
         """Only now does the estimator change, so a fit that fails leaves the last one whole."""
         self._model, self._coding, self._seed, self._momentum = model, coding, seed, momentum
-        self.n_features_in_ = model.layer.input_size
+        self._whole_network, self.n_features_in_ = None, model.input_size
 
-    def _batch(
-        self, X: Any, lengths: Any, model: SequenceModel | None = None, name: str = "X"
-    ) -> Batch:
-        array = as_floats(X, name)
-        if array.ndim != 3 or 0 in array.shape:
-            raise ValueError(
-                f"{name} must have shape (rows, steps, features) and not be empty, got "
-                f"{array.shape}. X[None] is one sequence and X[:, :, None] one feature"
-            )
+    def _batch(self, X: Any, lengths: Any, model: SequenceModel | None, name: str = "X") -> Batch:
+        batch = as_batch(X, lengths, name)
         if model is not None:
-            self._require_width(array.shape[2], model.layer.input_size)
-        return Batch(array, lengths, None, None, True, name)
+            self._require_width(batch.x.shape[2], model.input_size)
+        return batch
 
-    def _outputs(self, X: Any, lengths: Any, probabilities: bool = False) -> Floats:
+    def _outputs(self, X: Any, lengths: Any, ended: bool = True) -> tuple[Floats, Places]:
+        """What the whole network gives, or the model before its ending."""
         self._require_fitted()
         model = self._model
-        return model.predict(self._batch(X, lengths, model), None, probabilities)
+        batch = self._batch(X, lengths, model)
+        network = self.to_network() if ended else model.network
+        return predict(network, batch), Places(batch, model.every_step)
+
+    def to_network(self) -> Network:
+        """A network from raw X to the predictions or the probabilities, which knows its window."""
+        self._require_fitted()
+        self._whole_network = self._whole_network or self._ended(self._model, self._coding)
+        return self._whole_network
 
     @property
     def layer_(self) -> Recurrent[Any]:
-        """The trained layer. It reads normalised input."""
+        """The trained recurrent layer, or the last of them."""
         self._require_fitted()
-        return self._model.layer
+        for layer in reversed(self._model.layers):
+            if isinstance(layer, Recurrent):
+                return layer
+        raise AttributeError("this estimator's network has no recurrent layer")
+
+    @property
+    def window_(self) -> int | None:
+        """The steps of the longest sequence that it was trained on, if that is known."""
+        return self.to_network().window
 
     @property
     def n_iter_(self) -> int:
         self._require_fitted()
         return len(self.loss_curve_)
+
+    def _summary(self) -> dict[str, object]:
+        path = self._model.linear_path
+        lines = super()._summary() | {"window": self._model.window}
+        return lines | ({"linear path": f"the last {path.weight.shape[2]} steps"} if path else {})
 
     def _to_fields(self) -> dict[str, Any]:
         fields = super()._to_fields()
@@ -319,8 +384,8 @@ class SequenceEstimator(Estimator):
         if (updates := fields.take("adamw_updates", int | None)) is None:
             momentum = fields.take("adamw_moments", type(None))
         else:
-            momentum = Momentum(updates, fields.floats("adamw_moments", 2, model.size))
-        coding = estimator._coding_from(fields, model.outputs)
+            momentum = Momentum(updates, fields.floats("adamw_moments", 2, None))
+        coding = estimator._coding_from(fields, model.output_size)
         estimator._keep(model, coding, fields.take("seed", int), momentum)
         estimator.loss_curve_ = fields.array("loss_curve", None).tolist()
         estimator.validation_loss_curve_ = fields.array("validation_loss_curve", None).tolist()
@@ -331,3 +396,23 @@ class SequenceEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+def _longest(data: Labelled) -> int:
+    batch = data.places.batch
+    return len(batch.x) if batch.lengths is None else max(int(batch.lengths.max()), 1)
+
+
+def _require_plain(network: Any) -> Network:
+    """One array in and the last layer's output out, though an import's axes may be in any order."""
+    if not isinstance(network, Network):
+        raise TypeError(f"network must be a tinyml.Network, not {type(network).__name__}")
+    output, *others = network.signature.outputs
+    whole = output.is_in_order and output.columns.size == network.output_size
+    chained = any(isinstance(state, int) for state in network.initial_state)
+    if others or output.of_states or not whole or network.signature.state_inputs or chained:
+        raise ValueError(
+            "only a network whose one output is its last layer's can be trained, and not one "
+            "that takes, gives or passes on states"
+        )
+    return network

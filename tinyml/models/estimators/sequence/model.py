@@ -1,104 +1,159 @@
-"""The weights of a sequence estimator, and its outputs."""
+"""The layers of a sequence estimator, and the network that they make."""
 
 from __future__ import annotations
 
-from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from tinyml.models.layers.batches import Batch
-from tinyml.models.layers.dense import Dense, Rescale
+from tinyml.models.layers.convolution import Conv1D
+from tinyml.models.layers.dense import Rescale
+from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Layer, Network
-from tinyml.models.layers.recurrent import LSTM, Recurrent
-from tinyml.runtime.arrays import Floats, Indices
+from tinyml.models.layers.recurrent import Recurrent
+from tinyml.models.layers.residual import Residual
+from tinyml.models.layers.sequences import StepsError
+from tinyml.models.training.chain import Chain, is_trainable, require_trainable
+from tinyml.runtime.arrays import Floats
 from tinyml.runtime.model_file.fields import Fields
 
+# Overlapping windows go through a network in parts, since its first layer makes a copy.
+_NUMBERS_PER_PART, _LEAST_ROWS_PER_PART = 2**17, 288
 
+
+@dataclass(frozen=True)
 class SequenceModel:
-    """`weight @ h + bias`, where h is the last layer's final h on `(x - offset) * factor`.
+    """From raw readings to normalised targets, or to logits.
 
-    `scaling` is (offset, factor). Only a `Trainer` changes the weights, and only in its own copy.
+    `linear_path` reads what the first layer gives, and is added to what the last one gives.
+    `output`, `window` and `initial_state` are as a `Network` takes them.
     """
 
-    def __init__(self, layer: Recurrent[Any], weight: Floats, bias: Floats, scaling: Floats):
-        self.layer, self.scaling, self.outputs = layer, scaling, len(bias)
-        self.weight, self.bias = (
-            np.array(weight, layer.dtype, order="C"),
-            np.array(bias, layer.dtype),
-        )
+    layers: tuple[Layer, ...]
+    output: str
+    window: int | str | None
+    initial_state: tuple[Any, ...] | None = None
+    linear_path: Conv1D | None = None
 
     @classmethod
-    def start(
-        cls,
-        layer: Recurrent[Any],
-        outputs: int,
-        scaling: Floats,
-        steps: int,
-        rng: np.random.Generator,
-    ) -> Self:
-        """A new model on a new layer, half of whose units start with memories of up to `steps`.
+    def of(cls, network: Network, layers: list[Layer]) -> Self:
+        """A network with `layers` for its own. It may be one that `with_ending` made."""
+        path = None
+        if len(layers) == 2 and isinstance(layers[0], Rescale) and isinstance(layers[1], Residual):
+            first, *others = layers[1].shortcut or [None]
+            if isinstance(first, Conv1D) and first.activation == "linear" and not others:
+                layers, path = [layers[0], *layers[1].layers], first
+        states = network.initial_state
+        given = states if any(state is not None for state in states) else None
+        return cls(tuple(layers), network.output, network._window, given, path)
 
-        With PyTorch's biases every unit forgets half its state at each step, and what happened
-        50 steps back leaves no gradient (Tallec and Ollivier's chrono initialisation). The other
-        half stay quick, which suits forecasts.
-        """
-        size = layer.hidden_size
-        for name, bias in layer._tensors().items():
-            if name.startswith("bias_ih"):
-                # The second gate keeps the state: an LSTM's forget gate, a GRU's update gate.
-                keep = rng.uniform(0, np.log(max(steps - 1, 1)), size // 2)
-                bias[size : size + len(keep)] = keep
-                if isinstance(layer, LSTM):
-                    bias[: len(keep)] = -keep
-        layer._stack.pack()
-        bound = layer.output_size**-0.5
-        weight = rng.uniform(-bound, bound, (outputs, layer.output_size))
-        return cls(layer, weight, np.zeros(outputs), scaling)
+    @property
+    def every_step(self) -> bool:
+        return self.output == "sequence"
 
-    def copy(self) -> Self:
-        return type(self)(copy(self.layer), self.weight, self.bias, self.scaling)
+    @property
+    def input_size(self) -> int:
+        return getattr(self.layers[0], "input_size", None) or self.network.input_size
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.layer, self.weight, self.bias, self.scaling)
+    @property
+    def output_size(self) -> int:
+        return getattr(self.layers[-1], "output_size", None) or self.network.output_size
 
-    def layers(self, activation: str = "linear") -> list[Layer]:
-        """The same model, for a `Network`."""
-        offset, factor = self.scaling
-        head = Dense.from_weights(self.weight, self.bias, activation)
-        return [Rescale(len(offset), mean=offset, factor=factor), self.layer, head]
+    @property
+    def scaling(self) -> Floats:
+        """The means and the factors of a model whose first layer normalises."""
+        first: Any = self.layers[0]
+        return np.array([first.mean, first.factor])
+
+    def with_scaling(self, scaling: Floats) -> Self:
+        return replace(self, layers=(normaliser(scaling), *self.layers[1:]))
+
+    @cached_property
+    def network(self) -> Network:
+        return self.with_ending()
+
+    def with_ending(self, *ending: Layer) -> Network:
+        """The network, followed by more layers."""
+        layers = self.layers
+        if self.linear_path:
+            layers = layers[0], Residual(layers[1:], [self.linear_path])
+        return self._network_of((*layers, *ending))
+
+    def _network_of(self, layers: tuple[Layer, ...]) -> Network:
+        return Network(layers, self.output, window=self.window, initial_state=self.initial_state)
+
+    def baseline(self, batch: Batch) -> Floats | None:
+        """The linear path's outputs, as (rows, steps or 1, outputs)."""
+        if self.linear_path is None:
+            return None
+        outputs = predict(Network([self.layers[0], self.linear_path], self.output), batch)
+        return outputs if self.every_step else outputs[:, None]
+
+    def _front_size(self, freeze: int) -> int:
+        """Frozen layers that the trainer cannot run are run once, beforehand."""
+        require_trainable(self.layers, freeze)
+        return 0 if all(map(is_trainable, self.layers)) else freeze
+
+    def chain(self, freeze: int) -> Chain:
+        front = self._front_size(freeze)
+        if front and self.initial_state:
+            raise ValueError("a network with these layers trains only from the zero state")
+        return Chain(self.layers[front:], self.output, freeze - front, self.initial_state)
+
+    def chain_inputs(self, batch: Batch, freeze: int) -> Batch:
+        size = self._front_size(freeze)
+        if not size:
+            return batch
+        front, rest = self.layers[:size], self.layers[size:]
+        if not (self.every_step or any(isinstance(layer, Recurrent) for layer in rest)):
+            features = predict(Network(front, self.output), batch)
+            return Batch(features[:, None], None, None, None, True, batch.name)
+        if any(isinstance(layer, Masking) for layer in front):
+            raise ValueError(
+                "a recurrent layer cannot train behind Masking: freeze it too, or make the "
+                "network without that layer and give lengths"
+            )
+        features = predict(Network(front, "sequence"), batch)
+        if features.shape[1] != len(batch.x) and (self.every_step or batch.lengths is not None):
+            raise ValueError(
+                "the frozen layers change the number of steps, so rows must have one length "
+                "and one target"
+            )
+        return Batch(features, batch.lengths, None, None, True, batch.name)
+
+    def trained(self, chain: Chain) -> Self:
+        layers = chain.layers()
+        return replace(self, layers=(*self.layers[: -len(layers)], *layers))
 
     def to_fields(self) -> dict[str, Any]:
-        return {
-            "layer": self.layer,
-            "head_weight": self.weight,
-            "head_bias": self.bias,
-            "input_scaling": self.scaling,
-        }
+        return {"network": self._network_of(self.layers), "linear_path": self.linear_path}
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
-        layer = fields.take("layer", Recurrent)
-        weight = fields.floats("head_weight", None, layer.output_size)
-        scaling = np.ascontiguousarray(fields.floats("input_scaling", 2, layer.input_size), float)
-        return cls(layer, weight, fields.floats("head_bias", len(weight)), scaling)
+        network = fields.take("network", Network)
+        model = cls.of(network, list(network.layers))
+        if (path := fields.take("linear_path", Conv1D | None)) is not None:
+            model = replace(model, linear_path=path)
+        model.network  # noqa: B018 (it checks that the layers fit together)
+        return model
 
-    @property
-    def size(self) -> int:
-        return sum(
-            tensor.size for tensor in [*self.layer._tensors().values(), self.weight, self.bias]
-        )
 
-    def threads(self, batch: Batch, rows: int, pieces: int, passes: int = 1) -> int:
-        return pieces
+def normaliser(scaling: Floats) -> Rescale:
+    return Rescale(scaling.shape[1], mean=scaling[0], factor=scaling[1])
 
-    def predict(
-        self, batch: Batch, rows: Indices | None = None, probabilities: bool = False
-    ) -> Floats:
-        network = Network(self.layers("softmax" if probabilities else "linear"))
-        x, lengths, size = batch.given, batch.lengths, max(2**17 // batch.given[0].size, 144)
-        parts = (slice(at, at + size) for at in range(0, batch.rows, size))
-        out: Floats = np.concatenate(
-            [network.predict(x[it], None if lengths is None else lengths[it]) for it in parts]
-        )
-        return out if rows is None else out[rows]
+
+def predict(network: Network, batch: Batch) -> Floats:
+    x, lengths = batch.given, batch.lengths
+    size = max(_NUMBERS_PER_PART // x[0].size, _LEAST_ROWS_PER_PART)
+    parts = (slice(start, start + size) for start in range(0, batch.rows, size))
+    try:
+        results = [network.predict(x[it], None if lengths is None else lengths[it]) for it in parts]
+    except StepsError:
+        raise
+    except ValueError:
+        raise batch.not_finite_error() from None
+    joined: Floats = results[0] if len(results) == 1 else np.concatenate(results)
+    return joined

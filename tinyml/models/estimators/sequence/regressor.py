@@ -2,41 +2,52 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from tinyml.models.estimators.base import Regressor
-from tinyml.models.estimators.sequence.estimator import SequenceEstimator
+from tinyml.models.estimators.base import Regressor, r2_score
+from tinyml.models.estimators.sequence import linear_path
+from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.sequence.scaling import (
     standard_scaling,
     unit_scaling,
     with_new_columns,
 )
-from tinyml.models.estimators.sequence.trainer import Objective
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.dense import Rescale
 from tinyml.models.layers.network import Network
-from tinyml.runtime.arrays import (
-    FLOAT64,
-    Floats,
-    Indices,
-    as_floats,
-    one_of,
-    real_number,
-    require_finite,
-)
+from tinyml.models.training.trainer import Loss
+from tinyml.runtime.arrays import FLOAT64, Floats, as_floats, one_of, real_number, require_finite
 from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+# A residual below this share of the target's deviation is float32's rounding, not a signal.
+_LEAST_RESIDUAL = 1e-3
+
 
 class TargetCoding(NamedTuple):
-    scaling: Floats
-    is_vector: bool  # `y` was (N,), so predictions are.
+    scaling: Floats  # Each target's offset, then its factor.
+    is_scalar: bool  # A target was one number with no axis of its own.
+    quantile_count: int | None = None  # Predictions have an axis of so many quantiles.
+
+    @property
+    def is_vector(self) -> bool:
+        """Predictions lack the network's last axis."""
+        return self.is_scalar and not self.quantile_count
+
+    @property
+    def per_target(self) -> int:
+        return self.quantile_count or 1
+
+    @property
+    def targets(self) -> int:
+        return int(self.scaling.shape[1])
 
     @property
     def deviation(self) -> Floats:
@@ -46,84 +57,186 @@ class TargetCoding(NamedTuple):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SequenceRegressor(SequenceEstimator, Regressor):  # type: ignore[misc]
+class SequenceRegressor(SequenceEstimator, Regressor):
     """An LSTM or GRU that predicts y, (N,) or (N, K), from X, (N, T, D), both in raw units.
 
-    `loss` is "squared" (the mean), "absolute" (the median) or "quantile" (that `quantile`).
+    y may also be (N, T, K), a target at every step. `loss` is "squared" (the mean), "absolute"
+    (the median), "huber", or "quantile" (that `quantile`, or each of a list).
     """
 
-    _kind = "SequenceRegressor"
+    _kind, _target_axes = "SequenceRegressor", 1
 
     loss: str = "squared"
-    quantile: float = 0.5
+    quantile: float | Sequence[float] = 0.5
+    huber_delta: float = 1.0
 
     def predict(self, X: ArrayLike, lengths: ArrayLike | None = None) -> Floats:
-        outputs, coding = self._outputs(X, lengths), self._coding
-        predicted: Floats = outputs * coding.deviation + coding.scaling[0]
-        return predicted[:, 0] if coding.is_vector else predicted
+        """Shaped as y was, with a last axis added for a list of quantiles."""
+        (outputs, places), coding = self._outputs(X, lengths), self._coding
+        if coding.quantile_count:
+            # Quantiles that cross are put in order, which never raises their loss.
+            outputs = np.sort(outputs.reshape(*outputs.shape[:-1], -1, coding.quantile_count))
+        if coding.is_scalar:
+            outputs = outputs.squeeze(1 + places.every_step)
+        predicted: Floats = places.like(X, outputs)
+        return predicted
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, lengths: ArrayLike | None = None) -> Self:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        lengths: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        """R². For a list of quantiles, the share of a constant's pinball loss that is saved."""
+        (outputs, places), coding = self._outputs(X, lengths), self._coding
+        predicted, weights = places.flatten(outputs, "y"), places.weights(sample_weight)
+        truth = _checked(Labelled(places, places.flatten(y, "y"), weights, places.rows), coding)
+        if not coding.quantile_count:
+            return r2_score(truth, predicted, weights)
+        levels = np.array(self._loss(coding).quantiles)
+
+        def pinball(quantiles: Floats) -> Floats:
+            under = truth[..., None] - quantiles
+            losses: Floats = np.maximum(levels * under, (levels - 1) * under).mean(axis=2)
+            return np.asarray(np.average(losses, 0, weights))
+
+        ours = pinball(np.sort(predicted.reshape(*truth.shape, -1)))
+        constant = pinball(np.quantile(truth, levels, axis=0).T)
+        return float(1 - np.divide(ours, constant, out=np.sign(ours), where=constant > 0).mean())
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        lengths: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """One epoch on these rows, at `learning_rate`. The first call fixes the normalisation."""
-        fitted = self.__sklearn_is_fitted__()
-        batch = self._batch(X, lengths, self._model if fitted else None)
-        rows = np.arange(batch.rows, dtype=np.intp)
-        if not fitted:
-            return self._partial_fit(batch, y, *self._learn_coding(y, batch.rows, rows))
-        targets = _as_batch(_checked(y, batch.rows, self._model.outputs))
-        scaling = with_new_columns(self._coding.scaling, targets, rows)
-        return self._partial_fit(
-            batch, y, self._coding._replace(scaling=scaling), self._model.outputs
-        )
+        if not self.__sklearn_is_fitted__():
+            data = self._labelled(X, y, lengths, sample_weight, None)
+            return self._partial_fit(data, *self._start(data))
+        data, coding = self._labelled(X, y, lengths, sample_weight, self._model), self._coding
+        targets = _as_batch(_checked(data, coding))
+        scaling = with_new_columns(coding.scaling, targets, data.chosen_places)
+        return self._partial_fit(data, self._model, coding._replace(scaling=scaling), self._seed)
 
-    def to_network(self) -> Network:
-        """A network that takes raw X and gives the predictions, always as (N, K). It can stream."""
-        self._require_fitted()
-        factor, offset = self._coding.deviation, self._coding.scaling[0]
-        return Network([*self._model.layers(), Rescale(len(offset), factor=factor, offset=offset)])
+    def _quantiles(self) -> tuple[tuple[float, ...], int | None]:
+        """The levels, and their count if they came as a list."""
+        listed: Any = self.quantile if np.ndim(self.quantile) == 1 else [self.quantile]
+        levels = tuple(real_number(level, "quantile", 1e-6, below=1) for level in listed)
+        if not levels or sorted(set(levels)) != list(levels):
+            raise ValueError(f"quantile must list rising levels, got {self.quantile!r}")
+        return levels, len(levels) if listed is self.quantile else None
 
-    def _objective(self) -> Objective:
-        loss = one_of(self.loss, "loss", ("squared", "absolute", "quantile"))
-        quantile = real_number(self.quantile, "quantile", 1e-6, below=1)
-        if quantile != 0.5 and loss != "quantile":
-            raise ValueError(f"quantile={quantile} needs loss='quantile'")
-        return Objective(loss, quantile)
+    def _loss(self, coding: TargetCoding) -> Loss:
+        name = one_of(self.loss, "loss", ("squared", "absolute", "huber", "quantile"))
+        levels, count = self._quantiles()
+        if (count or levels != (0.5,)) and name != "quantile":
+            raise ValueError(f"quantile={self.quantile} needs loss='quantile'")
+        if count != coding.quantile_count:
+            raise ValueError("the number of quantiles has changed since the last fit: fit again")
+        return Loss(name, levels, real_number(self.huber_delta, "huber_delta", 1e-30))
 
-    def _held_out(self, y: Any, rows: int, fraction: float) -> np.ndarray[Any, np.dtype[np.bool_]]:
-        # Windows cut from one series overlap, so random rows would have near twins in training.
-        return np.arange(rows) >= rows - int(rows * fraction)
+    def _new_coding(self, data: Labelled, named: None) -> tuple[TargetCoding, int]:
+        matrix = _checked(data, None)
+        scaling = unit_scaling(matrix.shape[1])
+        if self.standardize:
+            scaling = standard_scaling(_as_batch(matrix), data.chosen_places)
+        coding = TargetCoding(scaling, np.ndim(data.y) == 1, self._quantiles()[1])
+        return coding, coding.targets * coding.per_target
 
-    def _learn_coding(self, y: Any, rows: int, training: Indices) -> tuple[TargetCoding, int]:
-        matrix = _checked(y, rows, None)
-        outputs = matrix.shape[1]
-        scaling = (
-            standard_scaling(_as_batch(matrix), training)
-            if self.standardize
-            else unit_scaling(outputs)
-        )
-        return TargetCoding(scaling, np.ndim(y) == 1), outputs
+    def _adopt(
+        self, network: Network, data: Labelled, named: None
+    ) -> tuple[SequenceModel, TargetCoding]:
+        (levels, count), layers = self._quantiles(), list(network.layers)
+        targets, spare = divmod(network.output_size, len(levels))
+        if spare or _checked(data, None).shape[1] != targets:
+            each = f" with {count} quantiles each" if count else ""
+            raise ValueError(
+                f"the network has {network.output_size} outputs, but y has "
+                f"{_checked(data, None).shape[1]} targets{each}"
+            )
+        # A last layer that restores the targets' units lets the loss work in normalised ones.
+        scaling, last = unit_scaling(targets), layers[-1]
+        if isinstance(last, Rescale) and last.activation == "linear" and (last.factor > 0).all():
+            each_output = np.array([last.offset - last.mean * last.factor, 1 / last.factor], float)
+            each_target = each_output[:, :: len(levels)]
+            if np.array_equal(each_target.repeat(len(levels), axis=1), each_output):
+                scaling, layers = each_target, layers[:-1]
+        coding = TargetCoding(scaling, np.ndim(data.y) == 1, count)
+        return SequenceModel.of(network, layers), coding
 
-    def _targets(self, y: Any, rows: int, coding: TargetCoding, model: SequenceModel) -> Floats:
+    def _targets(self, data: Labelled, coding: TargetCoding) -> tuple[Floats, Floats | None]:
         offset, factor = coding.scaling
-        scaled = (_checked(y, rows, model.outputs) - offset) * factor
-        return np.ascontiguousarray(as_floats(scaled, "y", model.layer.dtype))
+        return (_checked(data, coding) - offset) * factor, data.weights
+
+    def _add_linear_path(
+        self,
+        model: SequenceModel,
+        coding: TargetCoding,
+        training: linear_path.Lagged,
+        held: linear_path.Lagged,
+        refit: bool,
+    ) -> tuple[SequenceModel, TargetCoding]:
+        loss = self._loss(coding)
+        robust = loss.name != "squared"
+        path = linear_path.fit_ridge(training, held, robust, refit)
+        if path is None:
+            return model, coding
+        # The network learns the residuals, so those are what gets normalised.
+        residuals, unit = training.targets - training.outputs(path), np.ones(coding.targets)
+        if self.standardize:
+            unit = np.maximum(linear_path.deviation_of(residuals, robust), _LEAST_RESIDUAL)
+        weight, bias = (it.repeat(coding.per_target, axis=0) for it in path)
+        if loss.name == "quantile":
+            bias = bias + np.quantile(residuals, loss.quantiles, axis=0).T.ravel()
+        per_output = unit.repeat(coding.per_target)
+        scaled = linear_path.LinearPath(weight / per_output[:, None, None], bias / per_output)
+        scaling = np.array([coding.scaling[0], coding.scaling[1] / unit])
+        return scaled.added_to(model), coding._replace(scaling=scaling)
+
+    def _ended(self, model: SequenceModel, coding: TargetCoding) -> Network:
+        offset, factor = np.repeat([coding.scaling[0], coding.deviation], coding.per_target, axis=1)
+        return model.with_ending(Rescale(len(offset), factor=factor, offset=offset))
 
     def _to_fields(self) -> dict[str, Any]:
-        fields, (scaling, is_vector) = super()._to_fields(), self._coding
-        return fields | {"target_scaling": scaling, "target_is_vector": is_vector}
+        fields, (scaling, is_scalar, count) = super()._to_fields(), self._coding
+        fields["parameters"]["quantile"] = np.asarray(self.quantile).tolist()
+        return fields | {
+            "target_scaling": scaling,
+            "target_is_vector": is_scalar,
+            "quantile_count": count,
+        }
 
     def _coding_from(self, fields: Fields, outputs: int) -> TargetCoding:
-        scaling = fields.floats("target_scaling", 2, outputs)
-        return TargetCoding(scaling, fields.take("target_is_vector", bool))
-
-
-def _checked(y: Any, rows: int, outputs: int | None) -> Floats:
-    array = as_floats(y, "y", FLOAT64)
-    matrix = array[:, None] if array.ndim == 1 else array
-    if matrix.ndim != 2 or matrix.shape != (rows, outputs or matrix.shape[1] or 1):
-        raise ValueError(
-            f"y must have shape ({rows},) or ({rows}, {outputs or 'K'}), got {array.shape}"
+        coding = TargetCoding(
+            fields.floats("target_scaling", 2, None),
+            fields.take("target_is_vector", bool),
+            fields.take("quantile_count", int | None),
         )
-    require_finite(array, "y")
+        if coding.targets * coding.per_target != outputs or (
+            coding.is_scalar and coding.targets > 1
+        ):
+            raise ValueError(f"the targets do not suit a network with {outputs} outputs")
+        return coding
+
+
+def _checked(data: Labelled, coding: TargetCoding | None) -> Floats:
+    """`y` as (places, K)."""
+    array, places = as_floats(data.y, "y", FLOAT64), data.places
+    matrix = array[:, None] if array.ndim == 1 else array
+    targets = coding and coding.targets
+    if matrix.ndim != 2 or matrix.shape != (places.count, targets or matrix.shape[1] or 1):
+        if places.every_step:
+            raise ValueError(
+                f"y must have {targets or 'K'} numbers at each step, got {array.shape[1:]}"
+            )
+        rows = places.count
+        raise ValueError(
+            f"y must have shape ({rows},) or ({rows}, {targets or 'K'}), got {array.shape}"
+        )
+    require_finite(places.spread(matrix, 0) if places.every_step else array, "y")
     return matrix
 
 

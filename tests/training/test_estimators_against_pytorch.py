@@ -18,7 +18,7 @@ class Twin(torch.nn.Module):
         super().__init__()
         self.settings = estimator
         start = type(estimator)(**estimator.get_params() | {"max_epochs": 0}).fit(X, y, lengths)
-        model, layer = start._model, start.layer_
+        model, layer = start._model.layers[-1], start.layer_
         self.rnn = getattr(torch.nn, type(layer).__name__)(
             X.shape[2], layer.hidden_size, layer.num_layers, bidirectional=layer.bidirectional
         ).to(getattr(torch, layer.dtype.name))

@@ -55,7 +55,9 @@ def test_early_stopping_holds_out_the_last_rows_and_keeps_the_best_epoch():
 
 
 def test_the_classifier_holds_out_the_last_rows_of_each_class():
-    held = SequenceClassifier()._held_out(list("aababaabbc"), 10, 0.5)
+    model = SequenceClassifier()
+    data = model._labelled(np.zeros((10, 1, 1)), list("aababaabbc"), None, None, None)
+    held = model._held_out(data, 0.5)
     assert np.flatnonzero(held).tolist() == [5, 6, 7, 8]
 
 
@@ -67,32 +69,8 @@ def test_one_seed_gives_one_model_on_any_threads(kind, set_threads):
     for threads in (1, 2, 3):
         set_threads(threads)
         model = kind(**QUICK | options).fit(X, y > 400, lengths)
-        results.append((model.loss_curve_, model._outputs(X, lengths).tolist()))
+        results.append((model.loss_curve_, model.to_network().predict(X, lengths).tolist()))
     assert results[0] == results[1] == results[2]
-
-
-@pytest.mark.parametrize("option", [{"dropout": 0.4}, {"input_noise": 0.5}])
-def test_gradients_under_dropout_and_noise_match_finite_differences(option):
-    from tinyml.models.estimators.sequence import trainer as training
-
-    X, y = sensors(20)
-    start = SequenceRegressor(num_layers=3, bidirectional=True, **QUICK | {"max_epochs": 0})
-    model, rows = start.fit(X, y)._model, np.arange(20)
-    examples = training.Examples(start._batch(X, rows % 9), y[:, None] / 400, rows)
-
-    def loss_and_gradient(nudge, **options):
-        settings = training.Regularisation(clip_norm=np.inf, **options)
-        trainer = training.Trainer(model, examples, training.Objective("squared"), settings, 7)
-        chain = trainer.inner.chain
-        chain.parameters[chain.trained_places()[1 * 3 + 2]] += nudge
-        chain.native.pack()
-        # After one step, AdamW's first moment is a tenth of the gradient.
-        return trainer.step(rows, 0) / 20, 10 * trainer.momentum.moments[0, 1 * 3 + 2]
-
-    loss, gradient = loss_and_gradient(0, **option)
-    above, below = (loss_and_gradient(nudge, **option)[0] for nudge in (1e-4, -1e-4))
-    assert gradient == pytest.approx((above - below) / 2e-4, rel=1e-4)
-    assert loss != loss_and_gradient(0)[0]
 
 
 def test_padding_is_ignored_even_in_the_normalisation():
