@@ -1,7 +1,10 @@
 """One layer's weights in PyTorch, ONNX Runtime, OpenVINO and JAX, each set up at its best."""
 
 import os
+import tempfile
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 os.environ["PJRT_NPROC"] = "1"
@@ -14,6 +17,7 @@ import onnx
 import onnxruntime
 import openvino
 import torch
+from onnxruntime.quantization import quantize_dynamic
 
 import tinyml
 
@@ -90,9 +94,11 @@ def onnx_session(model: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options)
 
 
-def openvino_request(model: bytes) -> openvino.InferRequest:
+def openvino_request(model: bytes, float32: bool = True) -> openvino.InferRequest:
     core = openvino.Core()
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+    settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1}
+    if float32:  # Its default is bfloat16 where the CPU has that.
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     return core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
 
 
@@ -137,6 +143,30 @@ def _jax_forward(layer: Layer, x: np.ndarray, hoisted: bool) -> Call:
     return lambda: forward(tensors, on_device).block_until_ready()
 
 
+def as_steps_first(result: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """ONNX gives (T, directions, B, H)."""
+    y = np.asarray(result)
+    return y.swapaxes(1, 2).reshape(shape) if y.ndim == 4 else y
+
+
+def reduced_precision_calls(layer: Layer, x: np.ndarray) -> dict[str, Call]:
+    """Each peer's own ways to trade accuracy for speed that need no calibration data."""
+    model = onnx_model(layer, x.shape)
+    request, tensor = openvino_request(model, float32=False), torch.tensor(x)
+    with warnings.catch_warnings(action="ignore"):
+        module = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch_module(layer)))[0]
+    calls: dict[str, Call] = {
+        "OpenVINO (default)": lambda: request.infer([x], share_inputs=True, share_outputs=True)[0],
+        "PyTorch (int8)": torch.inference_mode()(lambda: module(tensor)[0]),
+    }
+    if isinstance(layer, tinyml.LSTM):  # It has no quantised GRU.
+        with tempfile.TemporaryDirectory() as folder:
+            quantize_dynamic(onnx.load_from_string(model), path := Path(folder, "int8.onnx"))
+            session = onnx_session(path.read_bytes())
+        calls["ONNX Runtime (int8)"] = lambda: session.run(None, {"x": x})[0]
+    return calls
+
+
 def forward_calls(layer: Layer, x: np.ndarray) -> dict[str, Call]:
     """A call for each peer that has the layer's precision, checked against the layer's output."""
     module, tensor = torch_module(layer), torch.tensor(x)
@@ -152,8 +182,7 @@ def forward_calls(layer: Layer, x: np.ndarray) -> dict[str, Call]:
         calls["OpenVINO"] = lambda: request.infer([x], share_inputs=True, share_outputs=True)[0]
     expected = layer(x)[0]
     for name, call in calls.items():
-        y = np.asarray(call())
-        y = y.swapaxes(1, 2).reshape(expected.shape) if y.ndim == 4 else y
+        y = as_steps_first(call(), expected.shape)
         tolerance = 2e-5 if layer.dtype == np.float32 else 1e-12
         np.testing.assert_allclose(y, expected, rtol=0, atol=tolerance, err_msg=name)
     return calls

@@ -46,6 +46,35 @@ TINYML_INLINE Register load_register(const void* from) {
     return value;
 }
 
+// Lane by lane, as a C cast would.
+template <class To, class From>
+TINYML_INLINE To convert_lanes(From x) {
+#ifdef TINYML_ONE_LANE
+    return To(x);
+#else
+    return __builtin_convertvector(x, To);
+#endif
+}
+
+// Stores the low bits of each lane.
+template <class Input>
+TINYML_INLINE void store_narrowed(Input* to, Int32s x) {
+#ifdef TINYML_ONE_LANE
+    *to = Input(x);
+#else
+    typedef std::int16_t Int16s __attribute__((vector_size(2 * Sums::lanes)));
+    typedef std::int8_t Int8s __attribute__((vector_size(Sums::lanes)));
+    // In two halvings, since GCC would do both at once a lane at a time.
+    const Int16s halves = convert_lanes<Int16s>(x);
+    if constexpr (sizeof(Input) == 2) {
+        std::memcpy(to, &halves, sizeof halves);
+    } else {
+        const Int8s bytes = convert_lanes<Int8s>(halves);
+        std::memcpy(to, &bytes, sizeof bytes);
+    }
+#endif
+}
+
 #if !defined(TINYML_ONE_LANE) && \
     ((TINYML_VECTOR_BYTES == 64 && defined(__AVX512BW__)) || \
      (TINYML_VECTOR_BYTES == 32 && defined(__AVX2__)) || \

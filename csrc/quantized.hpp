@@ -1,40 +1,12 @@
 // Products of float rows with integer weights: rounding the rows, packing, and the tile's two ends.
 #pragma once
 
+#include <algorithm>
+
 #include "integers.hpp"
 #include "matmul.hpp"
 
 namespace tinyml {
-
-// Lane by lane, as a C cast would.
-template <class To, class From>
-TINYML_INLINE To convert_lanes(From x) {
-#ifdef TINYML_ONE_LANE
-    return To(x);
-#else
-    return __builtin_convertvector(x, To);
-#endif
-}
-
-// Stores the low bits of each lane.
-template <class Input>
-TINYML_INLINE void store_narrowed(Input* to, Int32s x) {
-#ifdef TINYML_ONE_LANE
-    *to = Input(x);
-#else
-    typedef std::int16_t Int16s __attribute__((vector_size(2 * Sums::lanes)));
-    typedef std::int8_t Int8s __attribute__((vector_size(Sums::lanes)));
-    if constexpr (sizeof(Input) == 2) {
-        const Int16s narrow = convert_lanes<Int16s>(x);
-        std::memcpy(to, &narrow, sizeof narrow);
-    } else {
-        // Below AVX-512, no instruction halves the width twice, and GCC would go lane by lane.
-        const Int8s narrow = Sums::lanes == 16 ? convert_lanes<Int8s>(x)
-                                               : convert_lanes<Int8s>(convert_lanes<Int16s>(x));
-        std::memcpy(to, &narrow, sizeof narrow);
-    }
-#endif
-}
 
 // The larger of two magnitudes. Compared as integers, a NaN is the largest and is not lost.
 TINYML_INLINE Vec<float> larger_magnitude(Vec<float> a, Vec<float> b) {
@@ -93,7 +65,8 @@ void pack_integers(Weight* panels, std::int32_t* first_sums, const Weight* weigh
     }
 }
 
-// out = start + (rows·panels), times each row's scale and each column's.
+// out = start + (rows·panels), times each row's scale and each column's. A row is summed in runs,
+// which are added as floats: the shorter a run, the more of a sum's 31 bits each term can have.
 template <class Weight>
 struct IntegerProduct {
     float* out;
@@ -106,6 +79,7 @@ struct IntegerProduct {
     const float* column_scales;
     const std::int32_t* first_sums;
     ptrdiff_t groups;  // In each row.
+    ptrdiff_t run;     // In groups. Where inputs have an offset, it is the whole row.
 
     static constexpr int lanes = Sums::lanes;
 };
@@ -114,26 +88,35 @@ template <int Rows, int Vectors, class Weight>
 TINYML_INLINE void tile(const IntegerProduct<Weight>& p, ptrdiff_t row, ptrdiff_t panel) {
     constexpr ptrdiff_t lanes = Sums::lanes, width = Panels<float>::width;
     const ptrdiff_t column = panel * width;
+    float* const out = p.out + row * p.out_stride + column;
+    const float* start = p.start + row * p.start_stride + column;
+    ptrdiff_t start_stride = p.start_stride;
 
-    Sums sums[Rows][Vectors];
-    TINYML_UNROLL
-    for (int r = 0; r < Rows; r++) {
-        TINYML_UNROLL
-        for (int v = 0; v < Vectors; v++) sums[r][v] = load_register<Sums>(p.first_sums + column + v * lanes);
-    }
-    accumulate<Integers<Weight>>(sums, p.rows + row * p.groups, p.groups, 1,
-                                 p.panels + column * p.groups, width, p.groups * width, p.groups);
-    TINYML_UNROLL
-    for (int r = 0; r < Rows; r++) {
-        const float* start = p.start + (row + r) * p.start_stride + column;
-        float* out = p.out + (row + r) * p.out_stride + column;
-        const Vec<float> row_scale = splat(p.row_scales[row + r]);
+    for (ptrdiff_t first = 0; first < p.groups; first += p.run) {
+        Sums sums[Rows][Vectors];
         TINYML_UNROLL
         for (int v = 0; v < Vectors; v++) {
-            const Vec<float> sum{convert_lanes<Vec<float>::Real>(sums[r][v].v)};
-            const Vec<float> scale = load(p.column_scales + column + v * lanes) * row_scale;
-            store(out + v * lanes, sum * scale + load(start + v * lanes));
+            Sums initial{};
+            if (Integers<Weight>::offset) initial = load_register<Sums>(p.first_sums + column + v * lanes);
+            TINYML_UNROLL
+            for (int r = 0; r < Rows; r++) sums[r][v] = initial;
         }
+        accumulate<Integers<Weight>>(sums, p.rows + row * p.groups + first, p.groups, 1,
+                                     p.panels + column * p.groups + first * width, width,
+                                     p.groups * width, std::min(p.run, p.groups - first));
+        TINYML_UNROLL
+        for (int r = 0; r < Rows; r++) {
+            const Vec<float> row_scale = splat(p.row_scales[row + r]);
+            TINYML_UNROLL
+            for (int v = 0; v < Vectors; v++) {
+                const Vec<float> sum{convert_lanes<Vec<float>::Real>(sums[r][v].v)};
+                const Vec<float> scale = load(p.column_scales + column + v * lanes) * row_scale;
+                store(out + r * p.out_stride + v * lanes,
+                      sum * scale + load(start + r * start_stride + v * lanes));
+            }
+        }
+        start = out;
+        start_stride = p.out_stride;
     }
 }
 
@@ -143,15 +126,16 @@ TINYML_INLINE void multiply_integers(float* out, ptrdiff_t out_stride, const flo
                                      ptrdiff_t start_stride, const void* integers,
                                      const float* row_scales, const Weight* panels,
                                      const float* column_scales, const std::int32_t* first_sums,
-                                     ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t first,
-                                     ptrdiff_t end, bool backwards) {
+                                     ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t run,
+                                     ptrdiff_t first, ptrdiff_t end, bool backwards) {
     using Inputs = typename Integers<Weight>::Inputs;
     using Weights = typename Integers<Weight>::Weights;
     const ptrdiff_t groups = groups_in(panels, depth);
     cover(IntegerProduct<Weight>{out + first, out_stride, start + first, start_stride,
                                  static_cast<const Inputs*>(integers), row_scales,
                                  reinterpret_cast<const Weights*>(panels) + first * groups,
-                                 column_scales + first, first_sums + first, groups},
+                                 column_scales + first, first_sums + first, groups,
+                                 groups_in(panels, run)},
           rows, end - first, backwards);
 }
 

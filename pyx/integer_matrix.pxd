@@ -21,6 +21,7 @@ cdef struct IntegerMatrix:
     void* panels
     float* scales        # What a weight of 1 stands for, in each output.
     int32_t* first_sums  # What each output's sum starts from.
+    Py_ssize_t run       # The terms of one integer sum. A row's runs are added as floats.
     float input_limit    # The integer to which the largest magnitude in a row of x is rounded.
     float largest_input  # A row with a larger magnitude gives NaN.
 

@@ -5,9 +5,7 @@ affects another. The sums are exact 32-bit integers, and become floats again as 
 """
 
 cimport numpy as cnp
-from buffers cimport (
-    ANY, CACHE_LINE, allocate, allocate_rows, data_of, round_up, size_of,
-)
+from buffers cimport ANY, CACHE_LINE, allocate, allocate_rows, data_of, round_up, size_of
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_New, PyCapsule_SetContext
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from integer_matrix cimport IntegerMatrix, integer_matrix
@@ -28,8 +26,8 @@ cdef extern from "quantized.hpp" namespace "tinyml" nogil:
     void multiply_integers[W](
         float* out, Py_ssize_t out_stride, const float* start, Py_ssize_t start_stride,
         const void* integers, const float* row_scales, const W* panels, const float* column_scales,
-        const int32_t* first_sums, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t first,
-        Py_ssize_t end, bint backwards)
+        const int32_t* first_sums, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t run,
+        Py_ssize_t first, Py_ssize_t end, bint backwards)
 
 ctypedef fused weight:
     int16_t
@@ -62,7 +60,8 @@ cdef inline void multiply(
             largest = quantize_row(panels, rounded + r * row_bytes, x + r * x_stride, depth, limit)
             row_scales[r] = NAN if largest > matrix.largest_input else largest / limit
         multiply_integers(out, out_stride, start, start_stride, rounded, row_scales, panels,
-                          matrix.scales, matrix.first_sums, count, depth, first, end, backwards)
+                          matrix.scales, matrix.first_sums, count, depth, matrix.run, first, end,
+                          backwards)
         out += count * out_stride
         start += count * start_stride
         x += count * x_stride
@@ -88,12 +87,15 @@ cdef void multiply_int8(
 
 
 cdef int fill(IntegerMatrix* matrix, const weight* weights, list memory) except -1:
-    cdef Py_ssize_t j, k, total, heaviest = 0, depth = matrix.inputs
+    cdef Py_ssize_t j, k, first, total, heaviest = 0, depth = matrix.inputs
+    if matrix.run != depth and (weight is int8_t or not 0 < matrix.run < depth or matrix.run % 2):
+        raise ValueError("only int16 is summed in runs, of whole pairs")
     for j in range(matrix.outputs):
-        total = 0
-        for k in range(depth):
-            total += abs(weights[j * depth + k])
-        heaviest = max(heaviest, total)
+        for first from 0 <= first < depth by matrix.run:
+            total = 0
+            for k in range(first, min(first + matrix.run, depth)):
+                total += abs(weights[j * depth + k])
+            heaviest = max(heaviest, total)
     cdef int widest = 32767 if weight is int16_t else 127
     if not 1 <= matrix.input_limit <= min(widest, INT32_MAX // max(heaviest, 1)):
         raise ValueError("with this limit on the inputs, an integer sum could overflow")
@@ -109,12 +111,12 @@ cdef void release_memory(object capsule) noexcept:
     Py_DECREF(<object>PyCapsule_GetContext(capsule))
 
 
-def pack(cnp.ndarray weights not None, scales, int input_limit, float largest_input):
+def pack(cnp.ndarray weights not None, scales, int run, int input_limit, float largest_input):
     """An `IntegerMatrix`, from (outputs × inputs) `weights` and a scale for each output."""
     cdef list memory = []
     cdef IntegerMatrix* matrix = <IntegerMatrix*>allocate(memory, 1, sizeof(IntegerMatrix))
     matrix.outputs, matrix.inputs = size_of(weights, 0), size_of(weights, 1)
-    matrix.input_limit, matrix.largest_input = input_limit, largest_input
+    matrix.run, matrix.input_limit, matrix.largest_input = run, input_limit, largest_input
     if matrix.outputs < 1 or not FEWEST_INPUTS <= matrix.inputs <= MOST_INPUTS:
         raise ValueError("a kernel was given integer weights of the wrong shape")
     matrix.scales = <float*>allocate(memory, round_up(matrix.outputs, CACHE_LINE), sizeof(float))

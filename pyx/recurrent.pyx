@@ -18,10 +18,9 @@ from recurrent.backward cimport run_block_back
 from recurrent.blocks cimport (
     MOST_ROWS, Block, Series, absent, clear_padding, fill_block, seen_by, series_of,
 )
-from recurrent.cells.activations cimport is_usual
 from recurrent.cells.dispatch cimport choose_cell, squash_names
 from recurrent.forward cimport run_block
-from recurrent.lone_row cimport MOST_VECTORS, pack_padded, padded_count
+from recurrent.lone_row cimport pack_padded, padded_offset, suits_lone_rows
 from recurrent.products_back cimport pack_transposed, transposed_count
 from recurrent.sharing cimport (
     NO_BLOCK, Shares, block_rows, choose_rows, fewest_rows, next_block, share_among,
@@ -128,10 +127,9 @@ cdef int pack_stack(Stack stack, const floating* parameters) except -1:
     cdef Net* net = &stack.net
     pack_panels(net, parameters)
     net.padded_weights = NULL
-    if (net.padded <= MOST_VECTORS * simd.lanes(parameters) and is_usual(net.style)
-            and not net.reset_before and direction_of(net, 0).recurrent_integers == NULL):
+    if suits_lone_rows(net):
         net.padded_weights = allocate(
-            stack.memory, net.layers * net.directions * padded_count(net), net.itemsize)
+            stack.memory, padded_offset(net, parameter_count(net)), net.itemsize)
         pack_padded(net, parameters)
     return 0
 

@@ -8,9 +8,9 @@ from tinyml._native import integers
 each_type = pytest.mark.parametrize("dtype", ["int16", "int8"])
 
 
-def product(x, weights, limit, scales=None, backwards=False, largest_input=np.inf):
+def product(x, weights, limit, scales=None, backwards=False, largest_input=np.inf, run=None):
     scales = np.ones(len(weights), "float32") if scales is None else scales
-    packed = integers.pack(weights, scales, limit, largest_input)
+    packed = integers.pack(weights, scales, run or weights.shape[1], limit, largest_input)
     return integers.product(np.asarray(x, "float32"), packed, len(weights), backwards)
 
 
@@ -59,6 +59,17 @@ def test_the_largest_sums_neither_saturate_nor_overflow(dtype, depth):
         product(x, weights, limit + 1)
 
 
+@pytest.mark.parametrize("run", [2, 16, 64])
+def test_runs_are_summed_apart_and_added_as_floats(run):
+    random, limit = np.random.default_rng(4), 2**16 // run - 1
+    weights = random.choice([32767, 32001, -32767], (70, 201), p=[0.6, 0.3, 0.1]).astype("int16")
+    x = np.abs(whole_rows(random, 9, 201, limit))
+    found = product(x, weights, limit, run=run)
+    assert found.max() > 2**31
+    runs = (exact(x[:, k : k + run], weights[:, k : k + run]) for k in range(0, 201, run))
+    np.testing.assert_array_equal(found, sum(runs))
+
+
 @each_type
 def test_rows_are_rounded_to_nearest_even_on_their_own_scale(dtype):
     random, limit = np.random.default_rng(2), np.float32(np.iinfo(dtype).max)
@@ -91,8 +102,8 @@ def test_what_would_crash_it_is_refused():
     weights, scales = np.ones((3, 16), "int8"), np.ones(3, "float32")
     for wrong in (weights[:, :15].copy(), weights[:0], weights.astype("int32"), weights[:2]):
         with pytest.raises(ValueError):
-            integers.pack(wrong, scales, 127, np.inf)
-    packed, x = integers.pack(weights, scales, 127, np.inf), np.ones((2, 16), "float32")
+            integers.pack(wrong, scales, 16, 127, np.inf)
+    packed, x = integers.pack(weights, scales, 16, 127, np.inf), np.ones((2, 16), "float32")
     for arguments in ((x, packed, 4), (x[:, :8], packed, 3), (x, None, 3)):
         with pytest.raises(ValueError):
             integers.product(*arguments)

@@ -24,7 +24,6 @@ def documented_product(matrix, x):
     largest = np.maximum(np.abs(x).max(-1, keepdims=True), np.float32(1e-30))
     limit = np.float32(matrix.input_limit)
     sums = np.rint(x * (limit / largest)).astype("int64") @ matrix.integers.T.astype("int64")
-    assert np.abs(sums).max() < 2**31
     return sums * (matrix.scales * (largest / limit))
 
 
@@ -47,7 +46,8 @@ def test_close_to_full_precision(precision, cell, sizes, bidirectional):
     (y, state), (true_y, true_state) = fast(x), layer(x)
     assert y.dtype == fast.dtype == np.float32 and layer.quantization is None
     assert "weight_hh_l0" in fast.quantization.matrices
-    allowed = TOLERANCE[precision] * (1 if sizes[0] < 32 else 3 if cell is tinyml.GRU else 1.5)
+    # Rounded inputs err more than a rounded state, and a GRU passes on more of that.
+    allowed = TOLERANCE[precision] * (2 if sizes[0] >= 32 and cell is tinyml.GRU else 1)
     assert 0 < np.abs(y - true_y).max() < allowed
     np.testing.assert_allclose(state, true_state, atol=2 * allowed)
 
@@ -172,7 +172,7 @@ def test_zero_and_extreme_weights(precision):
     weight[3] = 0
     fast, x = tinyml.Dense.from_weights(weight).quantize(precision), np.ones(5000)
     assert fast.quantization.matrices
-    np.testing.assert_allclose(fast(x), weight @ x, rtol=2e-3, atol=1e-29)
+    np.testing.assert_allclose(fast(x), weight @ x, rtol=2e-3, atol=1e-26)
 
 
 @each_precision

@@ -13,7 +13,7 @@ cimport recurrent.cells.lstm as lstm
 from cython cimport floating
 from recurrent.cells.activations cimport Squash, Style
 from recurrent.cells.description cimport GRU_CELL, LSTM_CELL
-from recurrent.lone_row cimport Width
+from recurrent.lone_row cimport PaddedWeights, Width
 from recurrent.weights cimport Direction, Net
 from recurrent.work cimport BackWork, Work
 
@@ -50,13 +50,14 @@ cdef inline void step(
 
 
 cdef inline void step_lone_row(
-    const Net* net, Width* width, const Direction* d, Work[floating]* work, const floating* sums,
+    const Net* net, Width* width, const PaddedWeights* weights, Work[floating]* work,
+    const floating* x,
 ) noexcept nogil:
-    """`step` for one row and PyTorch's equations. `sums` holds the inputs' share of the gates."""
+    """`step`, as lone_row.pxd describes it."""
     if net.cell.kind == LSTM_CELL:
-        lstm.step_lone_row(net, width, d, sums, work.h, work.c)
+        lstm.step_lone_row(width, weights, net.hidden, x, work.h, work.c)
     else:
-        gru.step_lone_row(net, width, d, sums, work.h)
+        gru.step_lone_row(width, weights, net.hidden, x, work.h)
 
 
 cdef inline void step_back(

@@ -7,7 +7,7 @@
 from cython cimport floating
 from recurrent.cells.activations cimport Style, Usual, gate, gate_slope, squash, squash_slope
 from recurrent.cells.description cimport GRU_CELL, OLD_H, Cell
-from recurrent.lone_row cimport MOST_VECTORS, Width, add_state_in_registers, padded_bias
+from recurrent.lone_row cimport MOST_VECTORS, PaddedWeights, Width, add_product, load_sums
 from recurrent.products cimport sum_state
 from recurrent.products_back cimport add_bias_gradient, add_weight_gradient, back_to_state
 from recurrent.weights cimport Direction, Net, whole_panels
@@ -91,21 +91,23 @@ cdef inline void step(
 
 
 cdef inline void step_lone_row(
-    const Net* net, Width* width, const Direction* d, const floating* sums, floating* h,
+    Width* width, const PaddedWeights* w, Py_ssize_t hidden, const floating* x, floating* h,
 ) noexcept nogil:
-    cdef Py_ssize_t v, j, size = net.hidden, n = sizeof(width.vectors)
+    cdef Py_ssize_t v, n = sizeof(width.vectors)
+    cdef Vec[floating] sums[3 * MOST_VECTORS]
     cdef Vec[floating] recurrent[3 * MOST_VECTORS]
     cdef Vec[floating] reset, u, g
     cdef Usual style = Usual(0)
-    for v in range(3 * n):
-        recurrent[v] = load(padded_bias(net, d, sums) + v * lanes(h))
-    add_state_in_registers(net, d, &recurrent[0], 3 * n, <const floating*>h)
+    load_sums(&sums[0], 3 * n, <const floating*>w.input_bias)
+    add_product(&sums[0], 3 * n, x, <const floating*>w.input_weights, w.inputs)
+    load_sums(&recurrent[0], 3 * n, <const floating*>w.recurrent_bias)
+    add_product(
+        &recurrent[0], 3 * n, <const floating*>h, <const floating*>w.recurrent_weights, hidden)
     for v in range(n):
-        j = v * lanes(h)
-        reset = value(gate(style, load(sums + j) + recurrent[v]))
-        u = value(gate(style, load(sums + size + j) + recurrent[n + v]))
-        g = value(squash(style, reset * recurrent[2 * n + v] + load(sums + 2 * size + j)))
-        store(h + j, next_h(u, g, load(h + j)))
+        reset = value(gate(style, sums[v] + recurrent[v]))
+        u = value(gate(style, sums[n + v] + recurrent[n + v]))
+        g = value(squash(style, reset * recurrent[2 * n + v] + sums[2 * n + v]))
+        store(h + v * lanes(h), next_h(u, g, load(h + v * lanes(h))))
 
 
 cdef inline Vec[floating] candidate_gradient(

@@ -5,7 +5,7 @@
 from cython cimport floating
 from recurrent.cells.activations cimport Style, Usual, gate, gate_slope, squash, squash_slope
 from recurrent.cells.description cimport LSTM_CELL, OLD_H, Cell
-from recurrent.lone_row cimport MOST_VECTORS, Width, add_state_in_registers
+from recurrent.lone_row cimport MOST_VECTORS, PaddedWeights, Width, add_product, load_sums
 from recurrent.products cimport add_state, sum_inputs_and_state
 from recurrent.products_back cimport add_weight_gradient, back_to_state
 from recurrent.weights cimport Direction, Net
@@ -85,17 +85,16 @@ cdef inline void step(
 
 
 cdef inline void step_lone_row(
-    const Net* net, Width* width, const Direction* d, const floating* sums, floating* h,
+    Width* width, const PaddedWeights* w, Py_ssize_t hidden, const floating* x, floating* h,
     floating* c,
 ) noexcept nogil:
-    cdef Py_ssize_t k, v, n = sizeof(width.vectors)
+    cdef Py_ssize_t v, n = sizeof(width.vectors)
     cdef Vec[floating] z[4 * MOST_VECTORS]
     cdef Vec[floating] i, f, g, o, new_c
     cdef Usual style = Usual(0)
-    for k in range(4):
-        for v in range(n):
-            z[k * n + v] = load(sums + k * net.hidden + v * lanes(h))
-    add_state_in_registers(net, d, &z[0], 4 * n, <const floating*>h)
+    load_sums(&z[0], 4 * n, <const floating*>w.input_bias)
+    add_product(&z[0], 4 * n, x, <const floating*>w.input_weights, w.inputs)
+    add_product(&z[0], 4 * n, <const floating*>h, <const floating*>w.recurrent_weights, hidden)
     for v in range(n):
         i, f, g, o = z[v], z[n + v], z[2 * n + v], z[3 * n + v]
         new_c = next_c(gate(style, i), value(gate(style, f)), squash(style, g),

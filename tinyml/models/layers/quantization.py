@@ -19,6 +19,9 @@ PRECISIONS = "int16", "int8"
 
 # With fewer inputs or outputs, rounding a row takes longer than the integers save.
 SMALLEST = 32
+# The terms of one sum in int16. Shorter runs are more exact, and each costs as much as four terms.
+# A state's numbers are small, and so are their errors.
+_RUN, _STATE_RUN = 64, 512
 # Signs that a matrix's inputs are in raw units: one input's weights are this many times another's,
 # or a bias is large enough to be taking away an offset.
 _MOST_SPREAD = 8.0
@@ -32,12 +35,9 @@ class IntegerMatrix(NamedTuple):
 
     integers: np.ndarray[Any, np.dtype[Any]]  # (outputs, inputs), int16 or int8.
     scales: Floats  # (outputs,), float32.
+    run: int  # The terms of one 32-bit sum. A row's runs are added as floats.
+    input_limit: int  # The integer to which the largest magnitude in a row of inputs is rounded.
     largest_input: float = inf  # An input of a larger magnitude is refused.
-
-    @property
-    def input_limit(self) -> int:
-        """The integer to which the largest magnitude in a row of inputs is rounded."""
-        return _input_limit(self.integers.dtype.name, self.integers.shape[1])
 
     def values(self) -> Floats:
         with np.errstate(over="ignore"):  # Only a damaged file's can, and layers refuse those.
@@ -46,7 +46,7 @@ class IntegerMatrix(NamedTuple):
 
     def packed(self) -> object:
         """As the kernels read it."""
-        return native.pack(self.integers, self.scales, self.input_limit, self.largest_input)
+        return native.pack(*self)
 
 
 class Quantization(NamedTuple):
@@ -95,7 +95,8 @@ def _matrix_from(fields: Fields, precision: str) -> IntegerMatrix:
     scales, largest = fields.floats("scales", len(integers)), fields.take("largest_input", float)
     if integers.dtype != precision or scales.dtype != FLOAT32 or not largest > 0:
         raise ValueError(f"a quantised matrix must hold {precision}, with float32 scales")
-    return IntegerMatrix(np.ascontiguousarray(integers), scales, largest)
+    run, limit = fields.take("run", int), fields.take("input_limit", int)
+    return IntegerMatrix(np.ascontiguousarray(integers), scales, run, limit, largest)
 
 
 def checked(precision: object) -> str:
@@ -134,7 +135,11 @@ def quantize(
 ) -> Quantization:
     """Round each of the matrices that has no reason to stay in float."""
     kept = {name: reason for name, reason in reasons.items() if reason}
-    rounded = {name: _rounded(weights[name], precision) for name in reasons if name not in kept}
+    rounded = {
+        name: _rounded(weights[name], precision, takes_state="_hh_" in name)
+        for name in reasons
+        if name not in kept
+    }
     return Quantization(precision, rounded, kept)
 
 
@@ -160,18 +165,17 @@ def guarded(matrix: IntegerMatrix) -> IntegerMatrix:
     return matrix._replace(largest_input=_LARGEST_GATE_ERROR / rounding if rounding else inf)
 
 
-def _input_limit(precision: str, inputs: int) -> int:
-    """In int16, inputs and weights share the 31 bits of a sum about evenly."""
-    return 127 if precision == "int8" else isqrt(2**32 // max(inputs, 16))
-
-
-def _rounded(weight: Floats, precision: str) -> IntegerMatrix:
-    sizes, inputs = np.abs(weight, dtype=float), weight.shape[1]
-    # The magnitudes of an output's integers may add up to this, and no sum can then overflow.
+def _rounded(weight: Floats, precision: str, takes_state: bool) -> IntegerMatrix:
+    sizes, run, input_limit = np.abs(weight, dtype=float), weight.shape[1], 127
+    if precision == "int16":
+        run = min(run, _STATE_RUN if takes_state else _RUN)
+        input_limit = isqrt(2**33 // run)  # Inputs and weights then add about equal errors.
+    # A run's integers may add up to this magnitude, and no sum can then overflow.
     # Rounding adds at most a half to each, and that of the scale far less.
-    budget = (2**31 - 1) // _input_limit(precision, inputs) - inputs
-    scales = np.maximum(sizes.max(1) / np.iinfo(precision).max, sizes.sum(1) / budget)
+    budget = (2**31 - 1) // input_limit - run
+    heaviest = np.add.reduceat(sizes, np.arange(0, weight.shape[1], run), axis=1).max(1)
+    scales = np.maximum(sizes.max(1) / np.iinfo(precision).max, heaviest / budget)
     scales = np.maximum(scales, np.finfo(FLOAT32).tiny).astype(FLOAT32)
     integers = np.rint(weight / scales[:, None].astype(float)).astype(precision, order="C")
     integers.flags.writeable = scales.flags.writeable = False
-    return IntegerMatrix(integers, scales)
+    return IntegerMatrix(integers, scales, run, input_limit)
