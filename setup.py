@@ -18,7 +18,7 @@ from setuptools.command.build_ext import build_ext
 
 PACKAGE = "tinyml._native"
 # These run before an instruction set is chosen, or gain nothing from one.
-BASELINE_ONLY = {"cpu", "digits", "screening"}
+BASELINE_ONLY = {"cpu", "digits", "features", "screening"}
 
 # Never -ffast-math, which hides NaN, or -march=native, which ties a wheel to one machine.
 MATH_FLAGS = ["-ffp-contract=fast", "-fno-math-errno"]
