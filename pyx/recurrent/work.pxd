@@ -10,6 +10,8 @@ from recurrent.weights cimport Direction, Net, output_width, whole_panels, wides
 cdef enum:
     # Steps × rows whose gradients are gathered before they go into the weights' gradient.
     BACKWARD_ROWS = 96
+    # Integer weights are small to read again, and a longer span's sums would crowd them out.
+    QUANTIZED_SPAN_ROWS = 18
 
 # Rows of gates are `gate_stride` apart, of units `unit_stride`, and of records `record_stride`.
 cdef cppclass Work[T]:
@@ -44,7 +46,8 @@ cdef inline int set_up_work(
     cdef Py_ssize_t size = sizeof(floating), wide = output_width(net), spare
     cdef Py_ssize_t tapes = net.layers * net.directions
     work.watch, work.taping, work.tape_rows = watch, taping, 0
-    work.span_rows = min(max(rows, fewest_rows(net)), rows * steps)
+    work.span_rows = fewest_rows(net) if net.integers == NULL else QUANTIZED_SPAN_ROWS
+    work.span_rows = min(max(rows, work.span_rows), rows * steps)
     work.sums = <floating*>allocate_rows(memory, work.span_rows, net.gate_stride, size)
     work.h = <floating*>allocate_rows(memory, rows, net.unit_stride, size)
     work.c = work.recurrent_sums = work.records = NULL
