@@ -2,8 +2,8 @@
 #
 # The time is then the length of a chain: h·U, the gates, the new h. So the gates' sums stay in
 # registers on their way to the activations, and each gate has vectors of its own. All else, such as
-# x·W, is done step by step too, so that the CPU can do it while it waits. Sums still run in order of
-# depth, so the bits are those of `products.pxd`.
+# x·W, is done step by step too, so that the CPU can do it while it waits. Sums still run in order
+# of depth, so the bits are those of `products.pxd`.
 
 cimport simd
 from cython cimport floating
