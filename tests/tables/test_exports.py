@@ -1,5 +1,7 @@
 """Invented exports: several tables in a file, aligned columns, units, changes and cut lines."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -216,9 +218,10 @@ def test_a_last_line_that_is_cut_anywhere_gives_no_wrong_reading(write_file, tem
     whole = read_log(write_file(text))
     last = text.rindex(b"\n", 0, -1) + 1
     for end in range(last + 2, len(text)):
-        log = read_log(write_file(text[:end], "cut.csv"))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            log = read_log(write_file(text[:end], "cut.csv"))
         assert ((log == whole[: len(log)]) | log.isna()).all(axis=None), text[last:end]
-        assert len(log) == 30 or any("left out" in line for line in log.attrs["report"])
+        assert len(log) == 30 or caught
     assert len(log) == 30
 
 

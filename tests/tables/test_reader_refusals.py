@@ -83,7 +83,7 @@ def test_bad_options(cases_dir):
         ({"encoding": "klingon"}, "unknown encoding"),
         ({"decimal": ";"}, "decimal must be"),
         ({"time": "Datun"}, "the nearest: 'Datum'"),
-        ({"time": "Fenster"}, "only 4 different times in 'Datum', 'Fenster'"),
+        ({"time": "Fenster"}, "'Fenster': 96 rows have only 4 different"),
         ({"time_format": "%Q"}, "%Q"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -113,6 +113,8 @@ def thousands_shown(cells: list[str]) -> str | None:
 
 def decimal_shown(cells: list[str]) -> str | None:
     """The decimal mark that most of `cells` can only have. `1.234` and `1,234` show neither."""
+    if not any("," in cell for cell in cells) and any(cell[-2:-1] == "." for cell in cells):
+        return "."
     numbers = [read_number(cell) for cell in cells if "." in cell or "," in cell]
     points = sum(math.isnan(n.comma) and not math.isnan(n.point) for n in numbers)
     commas = sum(math.isnan(n.point) and not math.isnan(n.comma) for n in numbers)

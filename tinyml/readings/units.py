@@ -3,6 +3,7 @@
 Elsewhere a unit is its symbol here, such as "°C" or "kW", and "" where it is not known.
 """
 
+import itertools
 import re
 import unicodedata
 from functools import lru_cache
@@ -84,6 +85,7 @@ UNITS = {
     "g": Unit("mass"),
     "kg": Unit("mass", 1e3),
 }
+_PREFIXES = {"": 1.0, "μ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
 
 
 def _key(text: str) -> str:
@@ -133,7 +135,13 @@ def convert(values: Any, source: str, target: str) -> Any:
     """`values` in the unit `target`, or None if the two units measure different things."""
     if source == target:
         return values
-    if quantity_of(source) != quantity_of(target) or not {source, target} <= UNITS.keys():
+    if not {source, target} <= UNITS.keys():  # They may still differ in a prefix alone.
+        for (old_prefix, up), (new_prefix, down) in itertools.product(_PREFIXES.items(), repeat=2):
+            base = source.removeprefix(old_prefix)
+            if base and (source, target) == (old_prefix + base, new_prefix + base):
+                return values * up / down
+        return None
+    if quantity_of(source) != quantity_of(target):
         return None
     old, new = UNITS[source], UNITS[target]
     return (values * old.factor + (old.offset - new.offset)) / new.factor

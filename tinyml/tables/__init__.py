@@ -1,20 +1,12 @@
-"""Users' tables and sensor logs as DataFrames.
+"""Users' tables and sensor logs as DataFrames. A file passes through these in order:
 
-A file passes through these modules in order:
-
-    sources, workbooks   a path to UTF-8 delimited text
-    sample, layout       separator, header and first row of data, from the first lines
-    trimming, parsing    lines that are no rows, and the call to pandas' parser
-    sheet                the cells, a column at a time
-    time_columns         which columns hold the time
-    time_values          their values: text by `stamps` and `stamp_grammar`, or `numeric_times`
-    instants, zones      the times of all files in one zone
-    values, spellings    numbers, on/off states, categories and missing cells
+    sources, workbooks   a path to delimited text
+    layout/              its separator, and each table's header and rows
+    parsing, sheet       the cells, a column at a time
+    times/               which columns hold the time, and each row's instant
+    values, cell_units   numbers in one unit, on/off states, categories and missing cells
     table                `read_table` ends here
-    series               a log's rows as one series a sensor, from a wide or a `long_layout`
-    file_roles, merging  the series of all files, named and on one index
-    log                  `read_log` and `read_logs_by`
+    sensors/, log        `read_log`: one series for each sensor, and those of all files on one index
 
-Beside them: `report` (what was done), `names` (finding columns), `writing` and `progress`.
-`names`, `report` and `spellings` need NumPy alone, so saved models can use them on a gateway.
+Beside them: `options`, `frames` (DataFrames as readings), `writing` and `progress`.
 """

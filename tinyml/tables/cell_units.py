@@ -67,8 +67,7 @@ def converted(numbers: Numbers, source: str, target: str) -> Numbers:
 
 def _rounded(numbers: Numbers) -> Numbers:
     """So that 1.01 kW is 1010 W to the last bit."""
-    with np.errstate(all="ignore"):
-        return np.where(np.abs(numbers) < 1e8, numbers.round(7), numbers)
+    return np.where(np.abs(numbers) < 1e8, numbers.clip(-1e8, 1e8).round(7), numbers)
 
 
 def _is_kelvin(marked: Numbers, bare: Numbers, units: list[str], name: str) -> bool:

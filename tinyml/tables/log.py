@@ -11,20 +11,15 @@ from tinyml.runtime.extras import needs
 with needs("tables"):
     import pandas as pd
 
-from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.report import Report, count, listed
 from tinyml.tables.options import Options
 from tinyml.tables.sensors.file_roles import name_sensors
 from tinyml.tables.sensors.merging import merge
 from tinyml.tables.sensors.series import Series, split_into_series
+from tinyml.tables.sensors.shapes import timed_parts
 from tinyml.tables.sheet import read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.table import note_columns
-from tinyml.tables.times.columns import (
-    clocks_across,
-    elapsed_column,
-    find_time_columns,
-    side_by_side,
-)
 from tinyml.tables.times.instants import Clock, read_times
 
 
@@ -66,9 +61,7 @@ def read_log(
 
 
 def read_logs_by(
-    path_or_paths: FilePath | Iterable[FilePath],
-    by: str,
-    **options: Any,
+    path_or_paths: FilePath | Iterable[FilePath], by: str, **options: Any
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """One log for each value of the column `by`, such as a room, and the report on the files.
 
@@ -95,17 +88,7 @@ def _read_series(
     sheets = []
     for path in paths:
         sheet = read_sheet(path, options, report, text=[by] if by else [])
-        columns = find_time_columns(sheet, options, needed=True)
-        if columns is None:
-            advice = "name the column with --time and its form with --time-format, as in '%d/%m/%Y'"
-            if elapsed := elapsed_column(sheet):
-                advice = (
-                    f"if {quoted(elapsed)} counts from a start, give that with --start (start= in "
-                    f"Python), as in '2024-01-31 08:00'; or else {advice}"
-                )
-            raise sheet.report.error(f"found no dates in {listed(sheet.columns)}; {advice}")
-        sheet, columns = clocks_across(sheet, columns)
-        sheets += [(sheet, columns)] if options.time or by else side_by_side(sheet, columns)
+        sheets += timed_parts(sheet, options, by)
     if not sheets:
         raise ValueError("no file was given")
     files = read_times(sheets, options)
@@ -122,8 +105,7 @@ def _read_series(
 def _log(found: list[Series], zone: tzinfo | None, report: Report) -> pd.DataFrame:
     log = merge(name_sensors(found, report), zone, report)
     note_columns(log, report)
-    report.note(
-        f"{count(len(log.columns), 'sensor')} at {count(len(log), 'time')}, "
-        f"from {log.index[0]} to {log.index[-1]}"
-    )
+    log.attrs["aliases"] = {s.alias: s.name for s in found if s.alias and s.name in log}
+    size = f"{count(len(log.columns), 'sensor')} at {count(len(log), 'time')}"
+    report.note(f"{size}, from {log.index[0]} to {log.index[-1]}")
     return log

@@ -1,10 +1,10 @@
 """What users can tell the readers. Each of these beats whatever a file suggests."""
 
-from dataclasses import dataclass
-from datetime import date, datetime, tzinfo
-from typing import Self
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from typing import Any, Self
 
-from tinyml.readings.report import quoted
 from tinyml.tables.times.zones import named_zone
 
 
@@ -20,28 +20,16 @@ class Options:
     start: datetime | None = None
 
     @classmethod
-    def given(
-        cls,
-        time: str | None = None,
-        timezone: str | tzinfo | None = None,
-        time_format: str | None = None,
-        encoding: str | None = None,
-        decimal: str | None = None,
-        sheet: str | None = None,
-        year: int | str | None = None,
-        start: str | date | None = None,
-        warn: bool = False,
-    ) -> Self:
-        """From the readers' keyword arguments."""
-        if decimal not in (None, ".", ","):
-            raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-        if year is not None and not (str(year).isdecimal() and 1900 <= int(year) < 2200):
-            raise ValueError(f"year must be a year such as 2024, not {quoted(year)}")
+    def given(cls, *values: Any, warn: bool = False, **named: Any) -> Self:
+        """From the readers' arguments, in which a zone, a year and a start may be text."""
+        raw = cls(*values, **named)
+        if raw.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {raw.decimal!r}")
+        if raw.year is not None and not re.fullmatch(r"(19|2[01])\d\d", str(raw.year)):
+            raise ValueError(f"year must be a year such as 2024, not {raw.year!r}")
         try:
-            moment = None if start is None else datetime.fromisoformat(str(start))
+            start = None if raw.start is None else datetime.fromisoformat(str(raw.start))
         except ValueError:
-            raise ValueError(f"start must be like 2024-01-31 08:00, not {quoted(start)}") from None
-        zone = None if timezone is None else named_zone(timezone)
-        return cls(
-            time, zone, time_format, encoding, decimal, sheet, int(year or 0) or None, moment
-        )
+            raise ValueError(f"start must be like 2024-01-31 08:00, not {raw.start!r}") from None
+        zone = None if raw.timezone is None else named_zone(raw.timezone)
+        return replace(raw, timezone=zone, year=raw.year and int(raw.year), start=start)

@@ -3,29 +3,60 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from tinyml.readings.report import Report
-from tinyml.readings.spellings import BLANKS
+from tinyml.readings.report import Report, quoted
+from tinyml.readings.spellings import BLANKS, decimal_shown, thousands_shown
 from tinyml.runtime.threads import get_num_threads, run_parts
 from tinyml.tables.layout.sample import CLOCK, DATE, NUMBER, WORD, kind_of
 from tinyml.tables.layout.sections import Table
 from tinyml.tables.progress import progress_bar
-from tinyml.tables.values import Cells
+from tinyml.tables.values import Cells, Decimal
 
+Types = list[str | None]
+
+MAX_CELLS = 400_000_000
 # A piece's tokens stay in the cache, and each column's overhead is spread over many rows.
-_PIECE_BYTES, _PIECE_BYTES_A_COLUMN = 2**21, 2**16
+_PIECE, _PIECE_A_COLUMN = 2**22, 2**16
 _LONGEST_TIME = "S80"
 # Other spellings of a missing cell only make their column slower to read.
-_MARKERS = list({"NaN", *BLANKS, *map(str.upper, BLANKS)})
+_SETTINGS: dict[str, Any] = {
+    "na_values": list({"NaN", *BLANKS, *map(str.upper, BLANKS)}), "keep_default_na": False,
+    "index_col": False, "skip_blank_lines": False, "low_memory": False,
+}  # fmt: skip
 
 
-def column_type(sample: list[str], as_typed: bool) -> str | None:
+def parse_table(
+    table: Table, names: list[str], as_typed: set[str | None], given: str | None, report: Report
+) -> tuple[list[Cells], dict[str, Decimal]]:
+    """The columns, with spare ones to catch cells beyond the header, and their decimal marks."""
+    width = max(len(names), *(row.fields for row in table.layout.sample)) + 1
+    if table.end * width > MAX_CELLS and table.text.count("\n") * width > MAX_CELLS:
+        raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
+    samples = {name: table.layout.column(position) for position, name in enumerate(names)}
+    types = {name: _column_type(cells, name in as_typed) for name, cells in samples.items()}
+    numeric = [name for name in names if types[name] is None]
+    some = [cell for name in numeric for cell in samples[name][: 600 // len(numeric) + 1]]
+    mark, own_marks = given or decimal_shown(some), {}
+    for name in () if given else numeric:
+        if (thousands := thousands_shown(samples[name])) and thousands != mark:
+            report.caution(f"{quoted(name)}: {thousands!r} separates thousands; or give --decimal")
+            types[name], own_marks[name] = "object", Decimal("," if thousands == "." else ".", True)
+    all_types = [*types.values(), *["S2"] * (width - len(names))]
+    columns = _in_pieces(table, all_types, mark, report)
+    if mark is None:  # Decimal commas may start below the sample.
+        words = (pd.unique(c)[:2000] for c in columns if c.dtype == object)
+        mark = decimal_shown([cell for cells in words for cell in cells if isinstance(cell, str)])
+        columns = _in_pieces(table, all_types, mark, report) if mark == "," else columns
+    return columns, dict.fromkeys(names, Decimal(mark, bool(given))) | own_marks
+
+
+def _column_type(sample: list[str], as_typed: bool) -> str | None:
     """How the parser is to deliver a column. None lets it try for numbers."""
     kinds = Counter(map(kind_of, sample[:: len(sample) // 40 + 1]))
     if not as_typed and kinds[DATE] + kinds[CLOCK] > kinds[WORD] + kinds[NUMBER]:
@@ -36,12 +67,11 @@ def column_type(sample: list[str], as_typed: bool) -> str | None:
     return None
 
 
-def parse_columns(
-    table: Table, types: list[str | None], decimal: str | None, report: Report
-) -> list[Cells]:
+def _in_pieces(table: Table, types: Types, decimal: str | None, report: Report) -> list[Cells]:
     """One column for each of `types`, and one row for each line, blank or not."""
     mark, cuts = table.layout.separator, _cuts(table, len(types))
     is_padded = mark + " " in table.text[table.start : table.start + 2**16]
+    settings = _SETTINGS | {"sep": r"\s+" if mark == " " else mark, "decimal": decimal or "."}
     pieces: list[list[Cells]] = [[] for _ in cuts[1:]]
     waiting = iter(range(len(pieces)))
 
@@ -49,14 +79,9 @@ def parse_columns(
         try:
             for number in waiting:
                 text = table.text[cuts[number] : cuts[number + 1]]
-                pieces[number] = _parse(
-                    text.encode(),
-                    types,
-                    sep=r"\s+" if mark == " " else mark,
-                    decimal=decimal or ".",
-                    # This setting halves the parser's speed, so only padded files get it.
-                    skipinitialspace=is_padded or ('"' in text and mark + ' "' in text),
-                )
+                # This setting halves the parser's speed, so only padded files get it.
+                padded = is_padded or ('"' in text and mark + ' "' in text)
+                pieces[number] = _parse(text.encode(), types, skipinitialspace=padded, **settings)
                 advance(len(text))
         except pd.errors.ParserError as error:
             above = table.text.count("\n", table.start, cuts[number])
@@ -71,11 +96,7 @@ def parse_columns(
 
 def _cuts(table: Table, columns: int) -> list[int]:
     """Offsets of line starts, a piece apart, none within quotes."""
-    text, checked, size = (
-        table.text,
-        table.start,
-        max(_PIECE_BYTES, _PIECE_BYTES_A_COLUMN * columns),
-    )
+    text, checked, size = table.text, table.start, max(_PIECE, _PIECE_A_COLUMN * columns)
     cuts, quotes = [checked], 0
     while 0 < (cut := text.find("\n", checked + size) + 1) < table.end:
         if text.find('"', checked, cut) >= 0:
@@ -86,19 +107,9 @@ def _cuts(table: Table, columns: int) -> list[int]:
     return [*cuts, table.end]
 
 
-def _parse(text: bytes, types: list[str | None], **settings: Any) -> list[Cells]:
-    read_csv: Callable[..., pd.DataFrame] = pd.read_csv
-    frame = read_csv(
-        io.BytesIO(text),
-        names=range(len(types)),
-        dtype={position: kind for position, kind in enumerate(types) if kind},
-        index_col=False,
-        keep_default_na=False,
-        na_values=_MARKERS,
-        skip_blank_lines=False,
-        low_memory=False,
-        **settings,
-    )
+def _parse(text: bytes, types: Types, **settings: Any) -> list[Cells]:
+    dtype: Any = {position: kind for position, kind in enumerate(types) if kind}
+    frame = pd.read_csv(io.BytesIO(text), names=range(len(types)), dtype=dtype, **settings)
     columns: list[Cells] = []
     for kind, (_, column) in zip(types, frame.items(), strict=True):
         if kind == "category":
@@ -114,7 +125,7 @@ def _parse(text: bytes, types: list[str | None], **settings: Any) -> list[Cells]
     return columns
 
 
-def joined(parts: tuple[Cells, ...]) -> Cells:
+def joined(parts: Sequence[Cells]) -> Cells:
     """One column from its pieces, which are objects in the end if they differ in type."""
     if all(isinstance(part, pd.Categorical) for part in parts):
         return union_categoricals(list(parts))
@@ -133,10 +144,7 @@ def decoded(cells: Cells) -> Cells:
 
 def _in_plain_words(message: str, table: Table, above: int) -> str:
     if match := re.search(r"in line (\d+), saw (\d+)", message):
-        line = table.lines(above + int(match[1]))[-1]
-        return f"line {line} has {match[2]} cells, more than the header"
+        return f"line {table.lines(above + int(match[1]))[-1]} has {match[2]} cells, too many"
     if match := re.search(r"inside string starting at row (\d+)", message):
-        return (
-            f"a quote that opens on line {table.lines(above + int(match[1]) + 1)[-1]} never closes"
-        )
+        return f"a quote that opens on line {table.lines(above + int(match[1]) + 1)[-1]} stays open"
     return " ".join(message.split())

@@ -1,28 +1,31 @@
 """The cells of one file, a column at a time."""
 
 import os
-from collections import Counter
+import re
+from collections import ChainMap, Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from tinyml.readings.names import find_column, match_column
-from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.readings.spellings import decimal_shown, thousands_shown
+from tinyml.readings.report import Report, count, quoted
 from tinyml.readings.units import split_unit
 from tinyml.tables.layout.aligned import by_position
 from tinyml.tables.layout.header import find_layout
 from tinyml.tables.layout.sample import SEPARATORS
 from tinyml.tables.layout.sections import Table, split_tables, whole_table
 from tinyml.tables.options import Options as Options
-from tinyml.tables.parsing import column_type, decoded, joined, parse_columns
+from tinyml.tables.parsing import MAX_CELLS, decoded, joined, parse_table
 from tinyml.tables.sources import FilePath, open_source
 from tinyml.tables.values import Cells, Decimal, Values, read_values
 
-MAX_CELLS = 400_000_000
+# The column for tables' titles, and its name where they speak of a sensor or a place.
+TITLE, TAG = "table title", "tag"
+_TAG_LINE = re.compile(r"\W*(tag|name|sensor|point|channel|device|station|room|location)", re.I)
+_ZONE_LINE = re.compile(r"\W*time ?zone\W*\S+|(UTC|GMT)\b.*", re.IGNORECASE)
 
 
 @dataclass
@@ -37,9 +40,7 @@ class Sheet:
     report: Report
     path: str = ""
     day_zero: int | None = None  # in a workbook, the year from which days are counted
-    # Where they differ: each row's title, as a place in the list of them.
-    title_codes: NDArray[np.intp] | None = None
-    titles: list[tuple[str, ...]] = field(default_factory=list)
+    zone_note: str = ""  # a line by the header that gives the zone
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`."""
@@ -48,18 +49,19 @@ class Sheet:
 
     def values(self, name: str) -> Values:
         """The column with its type. A unit that its cells show goes into `units`."""
-        values, self.units[name] = read_values(
-            self.cells(name), self.decimals[name], self.units[name], name, self.report
-        )
+        hints = self.decimals[name], self.units[name]
+        values, self.units[name] = read_values(self.cells(name), *hints, name, self.report)
         return values
 
     def cells(self, name: str) -> Cells:
         return decoded(self.columns[name])
 
+    def add(self, name: str, cells: Cells, decimal: Decimal) -> None:
+        self.columns[name], self.decimals[name], self.units[name] = cells, decimal, ""
+
     def keep(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> None:
         self.columns = {name: cells[rows] for name, cells in self.columns.items()}
         self.lines = self.lines[rows]
-        self.title_codes = None if self.title_codes is None else self.title_codes[rows]
 
 
 def read_sheet(
@@ -78,107 +80,66 @@ def read_sheet(
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected the path of a file, not {type(path).__name__}")
     report = report.about(os.fspath(path))
-    source = open_source(path, options.encoding, options.sheet, report)
-    layout = find_layout(source.text, "\t" if source.day_zero else None, expected, report)
+    content, form, day_zero = open_source(path, options.encoding, options.sheet, report)
+    layout = find_layout(content, "\t" if day_zero else None, expected, report)
     as_typed = [*text, options.time] if options.time and options.time_format else text
-    tables = [whole_table(source.text, layout, report)]
+    whole, trial = whole_table(content, layout, report), Report()
     # A search for lines that are no rows would add a third to the time, so the parser goes first.
-    sheet = _plain_sheet(tables[0], as_typed, options.decimal, report)
-    if sheet is None:
-        tables = split_tables(tables[0], keep_empty, report)
-        sheet = _stacked(tables, [_parsed(t, as_typed, options.decimal, report) for t in tables])
+    try:
+        sheet = _parsed(whole, as_typed, options.decimal, trial)
+    except ValueError:
+        sheet = None
+    if sheet and _has_rows_alone(sheet):
+        for line in trial.lines:
+            (report.caution if line in trial.cautions else report.note)(line)
+    else:
+        tables = split_tables(whole, keep_empty, report)
+        sheet = _stacked([_parsed(t, as_typed, options.decimal, report) for t in tables], tables)
     if not sheet.columns:
         raise report.error("the file holds no values")
-    sheet.path, sheet.day_zero = os.fspath(path), source.day_zero
-    form = "" if source.day_zero else f", {SEPARATORS[layout.separator]}"
-    marks = Counter(decimal.mark for decimal in sheet.decimals.values())
-    form += ", decimal commas" if marks.most_common(1)[0][0] == "," else ""
-    size = f"{count(len(sheet.lines), 'row')}, {count(len(sheet.columns), 'column')}"
-    report.note(f"{size} ({source.description}{form})")
-    return sheet
+    form += "" if day_zero else f", {SEPARATORS[layout.separator]}"
+    form += ", decimal commas" if Decimal(",", False) in sheet.decimals.values() else ""
+    report.note(f"{count(len(sheet.lines), 'row')}, {count(len(sheet.columns), 'column')} ({form})")
+    notes = [*(row.text for row in layout.above), *layout.heading[1:]]
+    zone = next(filter(_ZONE_LINE.fullmatch, notes), "")
+    return replace(sheet, report=report, path=os.fspath(path), day_zero=day_zero, zone_note=zone)
 
 
 def is_empty(cells: Cells) -> NDArray[np.bool_]:
     return np.asarray(cells == b"" if cells.dtype.kind == "S" else pd.isna(cells))
 
 
-def _plain_sheet(
-    table: Table, as_typed: Collection[str], decimal: str | None, report: Report
-) -> Sheet | None:
-    """The sheet, if every line turns out to have a time, or else a number."""
-    trial = Report()
-    try:
-        sheet = _parsed(table, as_typed, decimal, trial)
-    except ValueError:
-        return None
-    times = [cells for cells in sheet.columns.values() if cells.dtype.kind == "S"]
+def _has_rows_alone(sheet: Sheet) -> bool:
+    """Whether every line has a time that starts with digits, or with no times, some number."""
+    for cells in (cells for cells in sheet.columns.values() if cells.dtype.kind == "S"):
+        first, second = (cells.view(np.uint8)[at :: cells.itemsize].copy() for at in (0, 1))
+        return bool(first.min() >= ord("0") and max(first.max(), second.max()) <= ord(":"))
     numbers = [cells for cells in sheet.columns.values() if cells.dtype.kind == "f"]
-    if times:
-        first, second = (times[0].view(np.uint8)[at :: times[0].itemsize] for at in (0, 1))
-        if first.min() < ord("0") or max(first.max(), second.max()) > ord(":"):
-            return None
-    else:
-        numberless = np.flatnonzero(np.isnan(numbers[0])) if numbers else np.zeros(1, np.intp)
-        for cells in numbers[1:]:
-            numberless = numberless[np.isnan(cells[numberless])]
-        if len(numberless):
-            return None
-    for line in trial.lines:
-        (report.caution if line in trial.cautions else report.note)(line)
-    sheet.report = report
-    return sheet
+    return bool(numbers) and not np.all([np.isnan(cells) for cells in numbers], axis=0).any()
 
 
-def _parsed(table: Table, as_typed: Collection[str], given: str | None, report: Report) -> Sheet:
-    layout = table.layout
-    names = _unique_names(layout.names, report)
-    # A spare column catches cells beyond the header.
-    width = max(len(names), *(row.fields for row in layout.sample)) + 1
-    if table.end * width > MAX_CELLS and table.text.count("\n") * width > MAX_CELLS:
-        raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
+def _parsed(table: Table, as_typed: Collection[str], decimal: str | None, report: Report) -> Sheet:
+    layout, names = table.layout, _unique_names(table.layout.names, report)
     texts = {match_column(layout.aliases.get(name, name), names) for name in as_typed}
-    samples = {name: layout.column(position) for position, name in enumerate(names)}
-    types = {name: column_type(cells, name in texts) for name, cells in samples.items()}
-    decimals = {}
-    for name, cells in samples.items():
-        if not (given or types[name]) and (mark := thousands_shown(cells)):
-            report.caution(f"{quoted(name)}: {mark!r} separates thousands; else give --decimal")
-            types[name], decimals[name] = "object", Decimal("," if mark == "." else ".", True)
-    numeric = [name for name in names if types[name] is None]
-    shown = given or decimal_shown(
-        [c for n in numeric for c in samples[n][: 600 // len(numeric) + 1]]
-    )
-    all_types = [*types.values(), *["S2"] * (width - len(names))]
-    columns = parse_columns(table, all_types, shown, report)
-    if shown is None:  # Decimal commas may start below the sample.
-        words = (pd.unique(c)[:2000] for c in columns if c.dtype == object)
-        shown = decimal_shown([cell for cells in words for cell in cells if isinstance(cell, str)])
-        if shown == ",":
-            columns = parse_columns(table, all_types, shown, report)
-
-    named = max((at for at, name in enumerate(layout.names) if name), default=len(names) - 1)
-    if is_empty(columns[named]).any():
+    columns, decimals = parse_table(table, names, texts, decimal, report)
+    last = max((at for at, name in enumerate(layout.names) if name), default=len(names) - 1)
+    if is_empty(columns[last]).any():
         if layout.separator == " " and (aligned := by_position(table)):
             report.note("read the columns by their position in the line")
-            return _parsed(aligned, as_typed, given, report)
-        _note_short_rows(table, named + 1, len(columns[0]), report)
+            return _parsed(aligned, as_typed, decimal, report)
+        _note_short_rows(table, last + 1, len(columns[0]), report)
     lines = table.lines(len(columns[0]))
     for cells in columns[len(names) :]:
-        for row in np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize]):
-            if cells[row].strip():
-                raise report.error(
-                    f"line {lines[row]} has more cells than the header has names; "
-                    "add the missing name, or put quotes around cells that hold the separator"
-                )
-    kept = zip(names, layout.names, columns, strict=False)
-    return Sheet(
-        {name: cells for name, has_name, cells in kept if has_name or not is_empty(cells).all()},
-        lines,
-        {name: decimals.get(name, Decimal(shown, bool(given))) for name in names},
-        {name: layout.units.get(at) or split_unit(name)[1] for at, name in enumerate(names)},
-        layout.aliases,
-        report,
-    )
+        filled = np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize])
+        if rows := [row for row in filled if cells[row].strip()]:
+            raise report.error(
+                f"line {lines[rows[0]]} has more cells than the header has names; "
+                "add the missing name, or put quotes around cells that hold the separator"
+            )
+    given = zip(names, layout.names, columns, strict=False)
+    kept = {name: cells for name, is_named, cells in given if is_named or not is_empty(cells).all()}
+    units = {name: layout.units.get(name) or split_unit(name)[1] for name in names}
+    return Sheet(kept, lines, decimals, units, layout.aliases, report)
 
 
 def _unique_names(given: list[str], report: Report) -> list[str]:
@@ -211,41 +172,29 @@ def _note_short_rows(table: Table, cells: int, rows: int, report: Report) -> Non
         )
 
 
-def _stacked(tables: list[Table], sheets: list[Sheet]) -> Sheet:
-    """The sheets of one file's tables as one, matched by their columns' names."""
+def _stacked(sheets: list[Sheet], tables: list[Table]) -> Sheet:
+    """One file's tables as one, matched by their columns' names."""
     whole, sizes = sheets[0], [len(sheet.lines) for sheet in sheets]
-    runs = [run for table in tables for run in table.runs]
-    titles = {title: at for at, title in enumerate(dict.fromkeys(run.title for run in runs))}
-    if len(titles) > 1:
-        lengths = np.concatenate(list(map(Table.run_lengths, tables, sizes)))
-        whole.titles = list(titles)
-        whole.title_codes = np.repeat([titles[run.title] for run in runs], lengths)
-    if len(sheets) == 1:
-        return whole
-    kinds: dict[str, Cells] = {}
-    for sheet in sheets:
-        times, own = (
-            [n for n in each if each[n].dtype.kind == "S"] for each in (kinds, sheet.columns)
-        )
-        if len(times) == len(own) and set(times).isdisjoint(own):  # As `Time` and `Timestamp`.
-            renamed = dict(zip(own, times, strict=True))
-            sheet.columns = {renamed.get(name, name): c for name, c in sheet.columns.items()}
-        for name, unit in sheet.units.items():
-            if whole.units.setdefault(name, unit) != unit:
-                units = listed([whole.units[name], unit])
-                raise whole.report.error(f"{quoted(name)} has the units {units}; split the file")
-        kinds = kinds | sheet.columns
-        whole.decimals = sheet.decimals | whole.decimals
+    kinds = {name: cells.dtype.kind for sheet in sheets for name, cells in sheet.columns.items()}
     if sum(sizes) * len(kinds) > MAX_CELLS:
-        raise whole.report.error(
-            f"the tables are over the limit of {MAX_CELLS:,} cells; split them"
-        )
-
-    def part(sheet: Sheet, name: str) -> Cells:
-        if name in sheet.columns:
-            return sheet.columns[name]
-        return np.full(len(sheet.lines), b"" if kinds[name].dtype.kind == "S" else np.nan)
-
-    whole.columns = {name: joined(tuple(part(sheet, name) for sheet in sheets)) for name in kinds}
+        raise whole.report.error(f"the tables have over {MAX_CELLS:,} cells; split the file")
+    for name, kind in kinds.items() if sheets[1:] else ():
+        blanks = (np.broadcast_to(b"" if kind == "S" else np.nan, size) for size in sizes)
+        whole.columns[name] = joined([s.columns.get(name, next(blanks)) for s in sheets])
     whole.lines = np.concatenate([sheet.lines for sheet in sheets])
+    whole.decimals = dict(ChainMap(*(sheet.decimals for sheet in sheets)))
+    whole.units = dict(ChainMap(*(sheet.units for sheet in sheets)))
+
+    # A table's label is the words of its title that the others lack.
+    titles = list(dict.fromkeys(run.title for table in tables for run in table.runs))
+    words = [re.findall(r"[^\s=:,;#\[\]]+", " ".join(title)) for title in titles]
+    shared = set(words[0]).intersection(*words)
+    labels = np.array([" ".join(w for w in own if w not in shared) for own in words], object)
+    differing = set().union(*titles) - set(titles[0]).intersection(*titles)
+    is_tag = all(map(_TAG_LINE.match, differing)) and TAG not in kinds
+    if all(labels) and (is_tag or re.search(r"[^\W\d]", "".join(labels))):
+        place = {title: at for at, title in enumerate(titles)}
+        of_runs = ([place[run.title] for run in table.runs] for table in tables)
+        codes = np.concatenate(list(map(Table.for_rows, tables, of_runs, sizes)))
+        whole.add(TAG if is_tag else TITLE, labels[codes], Decimal(".", True))
     return whole

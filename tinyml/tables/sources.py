@@ -6,9 +6,8 @@ import io
 import os
 import re
 import zlib
-from typing import NamedTuple
 
-from tinyml.readings.report import Report, quoted
+from tinyml.readings.report import Report
 from tinyml.runtime.extras import needs
 from tinyml.runtime.reading import read_at_most
 from tinyml.tables.workbooks import workbook_text
@@ -27,13 +26,10 @@ SMALL_BYTES = 16 * 2**20
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
 
 
-class Source(NamedTuple):
-    text: str
-    description: str
-    day_zero: int | None = None  # in a workbook, the year from which days are counted
-
-
-def open_source(path: FilePath, encoding: str | None, sheet: str | None, report: Report) -> Source:
+def open_source(
+    path: FilePath, encoding: str | None, sheet: str | None, report: Report
+) -> tuple[str, str, int | None]:
+    """The text, what it came from, and in a workbook the year from which days are counted."""
     with open(path, "rb") as file:
         data = read_at_most(file, MAX_BYTES)
     if data is None:
@@ -42,18 +38,18 @@ def open_source(path: FilePath, encoding: str | None, sheet: str | None, report:
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(data, room, report)
     if data.startswith(b"PK\x03\x04"):
-        text, name, day_zero = workbook_text(data, sheet, room, report)
-        return Source(text, f"sheet {quoted(name)}", day_zero)
+        return workbook_text(data, sheet, room, report)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise report.error("this is an old .xls or a locked workbook; save it as .xlsx or CSV")
     if b"\0" in data and not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # A logger that loses power leaves a run of NULs, and starts afresh after it.
         data = re.sub(b"\0{16,}", b"\n", data.rstrip(b"\0"))
 
-    letter = None if data.isascii() else re.search(b"[\x80-\xff]", data)
-    encoding = encoding or chardet.detect(
-        data, include_encodings=_ENCODINGS, max_bytes=letter.end() + 2**16 if letter else 2**9
-    ).get("encoding")
+    if not encoding and data.isascii():
+        encoding = "ascii"
+    elif not encoding:
+        enough = re.compile(b"[\0-\x7f]*").match(data).end() + 2**16  # type: ignore[union-attr]
+        encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=enough)["encoding"]
     if encoding is None:
         raise report.error("this is neither text nor an .xlsx workbook")
     try:
@@ -63,18 +59,19 @@ def open_source(path: FilePath, encoding: str | None, sheet: str | None, report:
     except (UnicodeError, LookupError, TypeError) as error:
         raise report.error(f"{error}; name the file's encoding with --encoding") from None
     # Fixed-width cells are padded with NULs. Files joined end to end keep each byte-order mark.
-    return Source(text.replace("\0", "").replace("\ufeff", ""), encoding.lower())
+    if "\0" in text or "\ufeff" in text:
+        text = text.replace("\0", "").replace("\ufeff", "")
+    if re.search(r":\d\d [AP]M +[-\d]", text[: 2**13]):  # Spaces separate cells, but not these.
+        text = text.replace(" AM ", "AM  ").replace(" PM ", "PM  ")
+    return text, encoding.lower(), None
 
 
 def _gunzip(data: bytes, room: int, report: Report) -> bytes:
-    pieces, size = [], 0
     try:
         with gzip.open(io.BytesIO(data)) as file:
-            while size <= room and (piece := file.read(2**22)):
-                pieces.append(piece)
-                size += len(piece)
+            data = b"".join(file.read(2**22) for _ in range(room // 2**22 + 1))
     except (OSError, EOFError, zlib.error) as error:
         raise report.error(f"the gzip file is damaged: {error}") from None
-    if size > room:
+    if len(data) > room:
         raise report.error(f"the file unpacks to more than its limit of {room >> 20:,} MiB")
-    return b"".join(pieces)
+    return data

@@ -14,11 +14,11 @@ with needs("tables"):
 
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.tables.options import Options
-from tinyml.tables.sheet import Sheet, is_empty, read_sheet
+from tinyml.tables.sheet import Sheet, read_sheet
 from tinyml.tables.sources import FilePath
 from tinyml.tables.times.columns import TimeColumns, find_time_columns
 from tinyml.tables.times.instants import Clock, TimedSheet
-from tinyml.tables.times.stamps import NO_TIME, Order
+from tinyml.tables.times.stamps import Order
 from tinyml.tables.times.values import read_stamps
 from tinyml.tables.times.zones import time_index
 from tinyml.tables.values import read_categories
@@ -82,10 +82,14 @@ def typed_table(
     table.attrs["time"] = times.used if times else []
     table.attrs["units"] = {name: unit for name, unit in sheet.units.items() if unit}
     table.attrs["aliases"] = dict(sheet.aliases)
-    if sheet.titles:
-        sheet.report.caution("the rows under different titles are read as one table")
     note_columns(table, sheet.report)
     return table
+
+
+def row_times(sheet: Sheet, options: Options, order: Order | None = None) -> Any:
+    """Each row's time as a DatetimeIndex, or None if the sheet has none."""
+    times = find_time_columns(sheet, options)
+    return _time_column(sheet, times, options, order) if times else None
 
 
 def note_columns(frame: pd.DataFrame, report: Report) -> None:
@@ -99,15 +103,7 @@ def note_columns(frame: pd.DataFrame, report: Report) -> None:
         report.note(f"missing cells: {shown}{more}")
 
 
-def _time_column(
-    sheet: Sheet, times: TimeColumns, options: Options, order: Order | None
-) -> pd.DatetimeIndex:
+def _time_column(sheet: Sheet, times: TimeColumns, options: Options, order: Order | None) -> Any:
     file = TimedSheet(sheet, times, read_stamps(sheet, times, options, order))
-    unread = (file.stamps.wall == NO_TIME) & ~is_empty(sheet.columns[times.used[0]])
-    if unread.any():
-        sheet.report.caution(
-            f"{count(int(unread.sum()), 'cell')} of {listed(times.used)} with no readable time "
-            f"read as missing, the first on line {sheet.lines[unread.argmax()]}"
-        )
     clock = Clock([file], options.timezone)
     return time_index(clock.instants(file, np.zeros(len(sheet.lines), np.intp)), clock.zone)

@@ -1,6 +1,5 @@
 """What a whole column means: numbers, on/off states as 1/0, or categories."""
 
-from collections import Counter
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from tinyml.readings.faults import without_placeholders
 from tinyml.readings.names import category_key, folded, tidy
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.spellings import BLANKS, STATES, is_missing, is_number, read_number
+from tinyml.readings.units import convert
 from tinyml.tables.cell_units import Numbers, in_one_unit
 
 # Floats where the parser read every cell as a number; otherwise objects or a Categorical.
@@ -37,7 +37,7 @@ def read_values(
         # Identifiers and notes are taken as they are: tidying each would take seconds.
         codes, names = pd.Index(cells, dtype=object).factorize()
         return pd.Categorical.from_codes(codes, pd.Index(names)), ""
-    codes, spellings = distinct(cells)
+    codes, spellings = _distinct(cells)
     uses = _uses(codes, len(spellings))
     numbers, units, others = _read_numbers(spellings, uses, decimal, report)
 
@@ -49,16 +49,14 @@ def read_values(
         others = []
     strays, filled = uses[others].sum(), uses[~np.isnan(numbers)].sum()
     # A plus sign marks steps such as `+0.5`, among which `hold` is no fault.
-    are_steps = any(str(text).lstrip().startswith("+") for text in spellings[:100])
+    are_steps = len(spellings) < 20 and any(str(text).strip()[:1] == "+" for text in spellings)
     if others and (strays >= filled or (are_steps and filled < 20 * strays)):
         if filled:
             example = quoted(spellings[others[0]])
             report.caution(f"read as text, because it has words such as {example} beside numbers")
         return _categories(codes, spellings, report), ""
     if (common := in_one_unit(numbers, units, unit, name, report)) is None:
-        report.caution(
-            f"read as text, because it mixes the units {listed(sorted({*units} - {''}))}"
-        )
+        report.caution(f"read as text, since it mixes the units {listed(sorted({*units} - {''}))}")
         return _categories(codes, spellings, report), ""
     if common and any(units):
         report.note(f"read the numbers without their unit, {quoted(common)}")
@@ -71,11 +69,10 @@ def read_values(
 
 def read_categories(cells: Cells, report: Report) -> pd.Categorical:
     """The cells as typed, even where they are numbers or states."""
-    codes, spellings = distinct(cells)
-    return _categories(codes, spellings, report)
+    return _categories(*_distinct(cells), report)
 
 
-def distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+def _distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """Each cell's code, -1 if it is empty, and the spellings that occur."""
     if isinstance(cells, pd.Categorical) and len(cells.categories) < len(cells):
         codes = cells.codes.astype(np.intp)
@@ -93,9 +90,8 @@ def _uses(codes: NDArray[np.intp], spellings: int) -> NDArray[np.intp]:
 def _rarely_repeats(cells: Cells) -> bool:
     """Whether a column is plain text that differs from row to row."""
     sample = [cell for cell in cells[:: len(cells) // 1000] if cell == cell]
-    return len(set(sample)) > 0.98 * len(sample) > 500 and all(
-        isinstance(cell, str) and not is_missing(cell) and not is_number(cell) for cell in sample
-    )
+    are_words = (isinstance(c, str) and not is_missing(c) and not is_number(c) for c in sample)
+    return len(set(sample)) > 0.98 * len(sample) > 500 and all(are_words)
 
 
 def _read_numbers(
@@ -108,19 +104,16 @@ def _read_numbers(
     if decimal.mark != "," and not any("," in text for text in spellings[is_text]):
         # Plain numbers, which shared a piece of the file with some word, are done at once.
         numbers[is_text] = pd.to_numeric(spellings[is_text], errors="coerce")
-    pending = [
-        at for at in np.flatnonzero(np.isnan(numbers)).tolist() if not is_missing(spellings[at])
-    ]
-    if pending:
+    unread = np.flatnonzero(np.isnan(numbers)).tolist()
+    if pending := [at for at in unread if not is_missing(spellings[at])]:
         found = [read_number(text, any_unit=True) for text in spellings[pending]]
         point, comma, units[pending] = map(np.array, zip(*found, strict=True))
         unknown = ~np.array([is_number(text) for text in spellings[pending]])
         # Any text is a unit if it follows most numbers of a column, and is no part of a code.
         endings = set(units[pending][unknown & ~np.isnan(np.fmin(point, comma))]) - {""}
-        is_unit = len(endings) == 1 and 2 * uses[np.isin(units, list(endings))].sum() > uses.sum()
-        if not (
-            is_unit and any(" " in text or "." in text for text in spellings[pending][unknown])
-        ):
+        are_alike = all(convert(0.0, ending, min(endings)) is not None for ending in endings)
+        is_unit = are_alike and 2 * uses[np.isin(units, list(endings))].sum() > uses.sum()
+        if not (is_unit and any({" ", "."} & {*text} for text in spellings[pending][unknown])):
             point[unknown] = comma[unknown] = np.nan
         numbers[pending] = _by_decimal_mark(spellings[pending], point, comma, decimal, report)
         units[np.isnan(numbers)] = ""
@@ -159,11 +152,9 @@ def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd
     for at in np.argsort(-uses, kind="stable").tolist():
         if keys[at] not in BLANKS:
             chosen.setdefault(keys[at], texts[at])
-    merged = Counter(
-        text for text, key in zip(texts, keys, strict=True) if chosen.get(key, text) != text
-    )
+    merged = [text for text, key in zip(texts, keys, strict=True) if chosen.get(key, text) != text]
     if merged:
-        report.note(f"read {listed(merged, 3)} as the same word in its commoner spelling")
+        report.note(f"read {listed(dict.fromkeys(merged), 3)} in a commoner spelling")
     order = {key: code for code, key in enumerate(sorted(chosen))}
     recoded = np.array([*(order.get(key, -1) for key in keys), -1])
     categories: pd.Index[Any] = pd.Index([chosen[key] for key in order], dtype=str)

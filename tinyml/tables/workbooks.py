@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import itertools
 import warnings
 import zipfile
 from typing import Any
@@ -13,13 +14,13 @@ from tinyml.readings.spellings import OPEN_TO_DOUBT
 from tinyml.runtime.extras import needs
 
 _MAX_ROWS = 2**20  # The format's own limit.
-_FAR_ROWS = 10_000
+_FAR_ROWS, _NEAR_COLUMNS = 10_000, 26
 
 
 def workbook_text(
     data: bytes, wanted: str | None, room: int, report: Report
 ) -> tuple[str, str, int]:
-    """The sheet named `wanted`, or else the fullest visible one; its name; and 1899 or 1904."""
+    """The sheet named `wanted`, or else the fullest visible one, as `open_source` gives it."""
     with needs("tables"):
         import openpyxl
 
@@ -32,44 +33,40 @@ def workbook_text(
             book = openpyxl.load_workbook(io.BytesIO(data), True, data_only=True, keep_links=False)
             names = [s.title for s in book.worksheets if wanted or s.sheet_state == "visible"]
             choices = [match_column(wanted, names)] if wanted else list(names)
-            sheets = {name: _read_sheet(book[name], room) for name in choices if name}
+            sheets = {name: _filled_cells(book[name], room) for name in choices if name}
     except MemoryError:
         raise
     except Exception as error:  # Damage raises many kinds, from zipfile, zlib and the XML parser.
         raise report.error(f"this is not a readable .xlsx workbook: {error}") from None
     if not sheets:
         raise report.error(f"no sheet is named {quoted(wanted)}; there are {listed(names)}")
-    name = max(sheets, key=lambda name: sheets[name][1])
-    if others := [other for other in sheets if other != name and sheets[other][1]]:
+    name = max(sheets, key=lambda name: sum(map(len, sheets[name].values())))
+    if others := [other for other in sheets if other != name and sheets[other]]:
         report.caution(f"read the largest sheet and not {listed(others)}; --sheet chooses another")
-    text, _, strays = sheets[name]
-    if strays:
-        report.caution(f"left out cells far below the table: {listed(strays)}")
-    return text, name, book.epoch.year
-
-
-def _read_sheet(sheet: Any, room: int) -> tuple[str, int, list[str]]:
-    """The sheet's text, its number of filled cells, and the cells of stray rows."""
-    sheet.reset_dimensions()  # The stated span may be wrong, and rows would be padded to it.
-    text, filled, spanned, last, width, strays = io.StringIO(), 0, 0, 0, 0, []
+    rows = sheets[name]
+    for above, line in itertools.pairwise(list(rows)):
+        if line - above > _FAR_ROWS and len(rows[line]) == 1:
+            report.caution(f"left out a cell far below the rest: {listed(rows.pop(line).values())}")
+    used = set().union(*rows.values())
+    columns = [at for at in range(max(used, default=0) + 1) if at in used or at < _NEAR_COLUMNS]
+    if len(rows) * len(columns) > room:
+        raise report.error("the sheet's cells lie too far apart; clear those outside the table")
+    text, lines = io.StringIO(), range(max(rows, default=0) + 1)
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    for number, row in zip(range(_MAX_ROWS), sheet.values, strict=False):
-        _check_room((spanned := spanned + len(row)) // 20, room)
-        if not (values := len(row) - row.count(None)):
-            continue
-        cells = list(map(_cell_text, row))
-        _check_room(text.tell() + sum(map(len, cells)), room)  # Cells may share one long text.
-        if values == 1 and filled and number - last > _FAR_ROWS:
-            strays.append(max(cells))
-            continue
-        while cells and not cells[-1]:
-            cells.pop()
-        # A row ends at its last value, and must not look cut short.
-        width = max(width, min(len(cells), 4 * values))
-        text.write("\n" * (number - last - bool(filled)))
-        writer.writerow(cells + [""] * (width - len(cells)))
-        filled, last = filled + values, number
-    return text.getvalue(), filled, strays
+    writer.writerows(map(rows[line].get, columns) if line in rows else () for line in lines)
+    return text.getvalue(), f"sheet {quoted(name)}", book.epoch.year
+
+
+def _filled_cells(sheet: Any, room: int) -> dict[int, dict[int, str]]:
+    """By row and column."""
+    sheet.reset_dimensions()  # The stated span may be wrong, and rows would be padded to it.
+    rows, size = {}, 0
+    for line, row in zip(range(_MAX_ROWS), sheet.values, strict=False):
+        if cells := {at: _cell_text(cell) for at, cell in enumerate(row) if cell is not None}:
+            rows[line] = cells
+        # Cells may share one long text, and empty ones cost time.
+        _check_room(size := size + sum(map(len, cells.values())) + len(row) // 4, room)
+    return rows
 
 
 def _check_room(size: int, room: int) -> None:
@@ -91,4 +88,4 @@ def _cell_text(cell: Any) -> str:
         return str((cell + datetime.timedelta(milliseconds=5)).replace(microsecond=0))
     if kind is datetime.timedelta:
         return str(cell) if cell.days == 0 else repr(cell.total_seconds() / 86400)
-    return "" if cell is None else str(cell)
+    return str(cell)

@@ -32,9 +32,8 @@ def write_csv(
     writer.writerow(as_text(str(name)) for name in frame.columns)
     for start in range(0, len(frame), _ROWS_AT_A_TIME):
         part = frame.iloc[start : start + _ROWS_AT_A_TIME]
-        writer.writerows(
-            zip(*(_cells(column, float_format) for _, column in part.items()), strict=True)
-        )
+        columns = (_cells(column, float_format) for _, column in part.items())
+        writer.writerows(zip(*columns, strict=True))
 
 
 def _cells(column: "pd.Series[Any]", float_format: str) -> list[str]:

@@ -17,6 +17,7 @@ _SUMMARY = re.compile(
 
 def end_of_rows(text: str, start: int, end: int, layout: Layout, report: Report) -> int:
     """Where the last row of `text[start:end]` ends."""
+    mark = layout.separator
     for _ in range(50):
         begin = text.rfind("\n", start, end) + 1
         if begin <= start:
@@ -24,12 +25,10 @@ def end_of_rows(text: str, start: int, end: int, layout: Layout, report: Report)
         line = text[begin:end]
         if line.count('"') % 2 and (end < len(text) or text.count('"') % 2 == 0):
             break  # It closes a cell of several lines.
-        for row in split_rows(line, layout.separator):
+        for row in split_rows(line, mark):
             if _is_footer(row, layout):
                 report.caution(f"left out a line below the table: {quoted(line)}")
-            elif end == len(text) and _is_cut(
-                line, text[max(start, begin - 2**13) : begin], layout
-            ):
+            elif end == len(text) and _is_cut(line, text[max(start, begin - 8000) : begin], mark):
                 report.caution(f"left out the last line, which is unfinished: {quoted(line)}")
             else:
                 return end
@@ -54,16 +53,16 @@ def _is_footer(row: Row, layout: Layout) -> bool:
     return not over_text or not label.startswith(("min", "max", "av", "mean"))
 
 
-def _is_cut(line: str, before: str, layout: Layout) -> bool:
+def _is_cut(line: str, before: str, mark: str) -> bool:
     """Whether a last line with no newline stops short of what the lines `before` it hold."""
-    last = split_rows(line, layout.separator)[0]
-    others = [row for row in split_rows(before, layout.separator)[1:] if row.typed]
+    last = split_rows(line, mark)[0]
+    others = [row for row in split_rows(before, mark)[1:] if row.typed]
     if len(others) < 2:
         return False
-    if last.fields < min(row.fields for row in others[-20:]):
+    if last.fields < min(row.fields for row in others):
         return True
     if line.count('"') % 2:
-        return line.rpartition(layout.separator)[2].lstrip().startswith('"')
+        return line.rpartition(mark)[2].lstrip().startswith('"')
     at = last.fields - 1
     column = [row.cells[at].strip() for row in others if at < len(row.cells)]
     if at >= len(last.cells) or not column or line.endswith('"'):

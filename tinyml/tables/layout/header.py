@@ -4,25 +4,17 @@ import itertools
 import re
 import statistics
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tinyml.readings.names import folded, tidy
-from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.readings.report import Report, count, listed
 from tinyml.readings.spellings import is_missing, known_unit, read_number
 from tinyml.readings.units import unit_spelt
-from tinyml.tables.layout.sample import (
-    CLOCK,
-    DATE,
-    EMPTY,
-    NUMBER,
-    WORD,
-    Row,
-    first_rows,
-    is_comment,
-    kind_of,
-    last_rows,
-)
+from tinyml.tables.layout import sample
+from tinyml.tables.layout.sample import CLOCK, DATE, EMPTY, NUMBER, WORD, Row, is_comment, kind_of
 
 _UNIT_CELL = re.compile(r"[(\[].*[)\]]|-+|units?|utc|[dmyhs]{2,4}[-/.:].*")
 
@@ -34,51 +26,51 @@ class Layout:
     header: Row | None
     sample: list[Row]  # the first rows of data
     above: list[Row]  # the other lines above them
-    header_text: str = ""
-    units: dict[int, str] = field(default_factory=dict)  # from a row of them, by position
+    header_text: str = ""  # with its spaces
+    heading: tuple[str, ...] = ()  # the header, and any row of units
+    units: dict[str, str] = field(default_factory=dict)  # from that row
     aliases: dict[str, str] = field(default_factory=dict)  # the header's names that a key replaced
 
     def column(self, position: int) -> list[str]:
         return [row.cells[position] for row in self.sample if position < len(row.cells)]
 
+    @property
+    def dates(self) -> list[str]:
+        return [n for n, k in zip(self.names, self.sample[0].kinds, strict=False) if k == DATE]
 
-def find_layout(
-    text: str, separator: str | None, expected: Collection[str], report: Report
-) -> Layout:
+
+def find_layout(text: str, mark: str | None, expected: Collection[str], report: Report) -> Layout:
     """A row with all of the `expected` names is the header, whatever it looks like."""
-    rows, separator = first_rows(text, separator, report)
+    rows, separator = sample.first_rows(text, mark, report)
     body = _body(rows)
     first = _first_data(rows, body)
     known = (at for at, row in enumerate(rows) if set(expected) <= set(map(tidy, row.cells)))
     at = next(known, None) if len(expected) > 1 else None
     at = _header_position(rows, first, body) if at is None else at
-    header = None if at is None else rows[at]
-    after = 0 if at is None else at + 1
-    start = after if at is not None else first
+    header, start = (None, first) if at is None else (rows[at], at + 1)
     while start < first and not rows[start].typed and _is_units(rows[start], body):
         start += 1
     data = [row for row in rows[start:] if not is_comment(row.cells[0]) or _fits(row, body)]
     if not data:
         raise report.error("the file has a header but no rows")
-    if above := (start if at is None else at):
-        report.note(f"skipped {count(above, 'line')} above the table")
-    for row in rows[after:start] if header else ():
-        report.note(f"skipped line {row.line + 1}, under the header: {quoted(' '.join(row.cells))}")
-
     others = [row for row in rows[:start] if row is not header and not row.is_rule]
-    layout = Layout(separator, [], header, data, others)
-    if at is None:
+    if others:
+        report.note(f"skipped {count(len(others), 'line')} above the rows")
+    layout = Layout(separator, [""] * max(len(row.cells) for row in data), header, data, others)
+    if at is None or header is None:
         report.caution("found no header, so the columns are named 'column 1', 'column 2', …")
-        layout.names = [""] * max(len(row.cells) for row in data)
-    else:
-        layout.names = _names(layout, rows[at], rows[at - 1] if at else None)
-        layout.header_text = text[: 2**20].split("\n", rows[at].line + 1)[rows[at].line]
-        for row in rows[after:start]:
-            units = (unit_spelt(cell.strip(" ()[]")) for cell in row.cells)
-            layout.units = {at: unit for at, unit in enumerate(units) if unit} | layout.units
-        _apply_key(layout, report)
-        if rows[at].typed == len(rows[at].cells):
-            report.caution(f"took the numbers on line {rows[at].line + 1} for the header")
+        return layout
+    if header.typed == len(header.cells):
+        report.caution(f"took the numbers on line {header.line + 1} for the header")
+    layout.names = _names(layout, header, rows[at - 1] if at else None)
+    layout.header_text = text[: 2**20].split("\n", header.line + 1)[header.line]
+    layout.heading = (header.text,)
+    _apply_key(layout, report)
+    for row in rows[at + 1 : start]:
+        units = zip(layout.names, (unit_spelt(c.strip(" ()[]")) for c in row.cells), strict=False)
+        if not layout.units and (found := {name: unit for name, unit in units if unit}):
+            layout.units, layout.heading = found, (header.text, row.text)
+            others.remove(row)
     return layout
 
 
@@ -105,7 +97,7 @@ class _Body:
 
 
 def _body(rows: list[Row]) -> _Body:
-    last = last_rows(rows, max(3, min(60, 2000 // len(rows[-1].cells))))
+    last = sample.last_rows(rows, max(3, min(40, 2000 // len(rows[-1].cells))))
     last = [row for row in last if row.typed] or last
     columns = itertools.zip_longest(*(row.kinds for row in reversed(last)), fillvalue=EMPTY)
     kinds = [statistics.mode(list(filter(None, column)) or [EMPTY]) for column in columns]
@@ -125,11 +117,7 @@ def _fits(row: Row, body: _Body) -> bool:
     pairs = list(zip(body.kinds, row.kinds, strict=False))
     if DATE in body.kinds:
         return (DATE, DATE) in pairs and not is_comment(row.cells[0])
-    if (
-        row.line
-        and not is_comment(row.cells[0])
-        and not body.labels.isdisjoint(enumerate(row.cells))
-    ):
+    if row.line and not is_comment(row.cells[0]) and body.labels & set(enumerate(row.cells)):
         return True
     numbers = pairs.count((NUMBER, NUMBER)) + pairs.count((CLOCK, CLOCK))
     return numbers > 0 and numbers >= pairs.count((NUMBER, WORD))
@@ -149,23 +137,18 @@ def _is_units(row: Row, body: _Body) -> bool:
 
 
 def _is_header(row: Row, body: _Body) -> bool:
-    return len(row.cells) >= body.width - 1 and not _fits(row, body) and 2 * row.typed < body.width
+    has_names = WORD in row.kinds[1:] and 2 * row.typed < body.width
+    return has_names and len(row.cells) >= body.width - 1 and not _fits(row, body)
 
 
 def _first_data(rows: list[Row], body: _Body) -> int:
     """The first row that looks like data and has no header close below it."""
     for position, row in enumerate(rows):
         if _fits(row, body):
-            full = len(row.cells) >= body.width and all(
-                kind == usual for kind, usual in zip(row.kinds, body.kinds, strict=False)
-            )
-            below = rows[position + 1 : position + 30]
-            if full or not any(
-                _is_header(r, body)
-                and r.cells not in (a.cells for a in rows[:position])
-                and WORD in r.kinds[1:]
-                for r in below
-            ):
+            size, above = min(len(row.kinds), len(body.kinds)), [r.cells for r in rows[:position]]
+            is_full = len(row.cells) >= body.width and row.kinds[:size] == body.kinds[:size]
+            below = (r for r in rows[position + 1 : position + 30] if r.cells not in above)
+            if is_full or not any(_is_header(other, body) for other in below):
                 return position
     # A table of words alone starts at its first full row.
     return next(at for at, row in enumerate(rows) if len(row.cells) >= body.width) + 1
@@ -178,7 +161,7 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
         names = {cell for cell in row.cells if cell and not _is_unit(cell)}
         units = sum(map(_is_unit, row.cells))
         columns = len(body.kinds)
-        score = min(len(names), columns) + units / (2 if units >= len(names) else 1) - row.typed / 2
+        score = min(len(names) + units / (2 if units >= len(names) else 1), columns) - row.typed / 2
         # A comment can be the header, but gives way to a plain row of names below it.
         score -= 1.25 * (is_comment(row.cells[0]) and row.cells[0] != "#" and position < first - 1)
         score += position + 1 < len(rows) and rows[position + 1].is_rule
@@ -188,44 +171,33 @@ def _header_position(rows: list[Row], first: int, body: _Body) -> int | None:
     wide = wide or [at for at in range(first) if rows[at].fields == rows[first].fields == 2]
     best = max(wide[-6:], key=merit, default=None)
     if first < len(rows) and (best is None or len(rows[best].cells) < body.width - 1):
-        below = rows[first + 1 :]
-        if _numbers_columns(rows[first], below) or _stands_apart(rows[first], below):
+        if _numbers_are_names(rows[first], rows[first + 1 :]):
             return first
         if best is not None and rows[best].fields < body.width - 1:
             return best if WORD in rows[best].kinds[1:] and rows[best].typed == 0 else None
     return best
 
 
-def _numbers_columns(row: Row, below: list[Row]) -> bool:
-    """Whether a row of numbers is a header, as in `label,1,2,3` or `label,400,410,420`."""
-    numbers = [int(cell) for cell in row.cells if cell.isdecimal() and len(cell) < 9]
-    steps = {second - first for first, second in itertools.pairwise(numbers)}
-    if len(numbers) != row.typed or len(numbers) < 2 or len(steps) > 1 or min(steps) < 1:
+def _numbers_are_names(row: Row, below: list[Row]) -> bool:
+    """Whether numbers count the columns, as in `label,400,410`, or lie far from all below them."""
+    places = [at for at, kind in enumerate(row.kinds) if kind == NUMBER]
+    if len(places) < 2 or len(places) != row.typed or 4 * len(set(row.cells)) < 3 * len(row.cells):
         return False
-    unseen = [
-        all(other.cells[at : at + 1] != [cell] for other in below)
-        for at, cell in enumerate(row.cells)
-        if row.kinds[at] == WORD
-    ]
-    return all(unseen) if unseen else steps == {1} and (numbers[0] == 0 or len(numbers) > 4)
-
-
-def _stands_apart(row: Row, below: list[Row]) -> bool:
-    """Whether a row of distinct numbers is, in most columns, far from all those below it."""
-    if len(below) < 10 or not row.typed == row.kinds.count(NUMBER) >= len(row.cells) - 1:
+    for at in (at for at, kind in enumerate(row.kinds) if kind == WORD):
+        if any(other.cells[at : at + 1] == [row.cells[at]] for other in below):
+            return False  # It has one of the rows' labels.
+    own = [read_number(row.cells[at]).point for at in places]
+    steps, are_whole = set(np.diff(own)), all(row.cells[at].isdecimal() for at in places)
+    counts = WORD in row.kinds or (steps == {1} and (own[0] == 0 or len(own) > 4))
+    if are_whole and len(steps) == 1 and min(steps) > 0 and counts:
+        return True
+    below = [other for other in below if len(other.cells) > places[-1]]
+    if len(below) < 10 or not (are_whole or min(steps) >= 0):
         return False
-    numbers = [at for at, kind in enumerate(row.kinds) if kind == NUMBER][:30]
-    far = 0
-    for at in numbers:
-        cells = [other.cells[at] for other in [row, *below] if at < len(other.cells)]
-        own, *rest = (read_number(cell).point for cell in cells)
-        if len(rest := [number for number in rest if number == number]) > 5:
-            gap = max(min(rest) - own, own - max(rest))
-            far += gap > 0.5 * (max(rest) - min(rest)) > 0
-    are_distinct = 4 * len(set(row.cells)) >= 3 * len(row.cells)
-    values = [read_number(row.cells[at]).point for at in numbers]
-    are_names = values == sorted(values) or all(row.cells[at].isdecimal() for at in numbers)
-    return are_distinct and are_names and 2 * far > len(numbers) > 1
+    rest = np.array([[read_number(r.cells[at]).point for at in places[:30]] for r in below[:100]])
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    gaps = np.maximum(low - own[:30], own[:30] - high)
+    return bool(np.mean((gaps > (high - low) / 2) & (high > low)) > 0.5)
 
 
 def _names(layout: Layout, header: Row, above: Row | None) -> list[str]:
@@ -237,25 +209,16 @@ def _names(layout: Layout, header: Row, above: Row | None) -> list[str]:
     elif re.match(r"# ?(?! |of )[^\W_]", names[0]):
         names[0] = names[0].lstrip("# ")
     if width == len(names) + 1:
-        kinds, leading = layout.sample[0].kinds, layout.column(0)
-        if layout.separator == " " and kinds[:2] == [DATE, CLOCK]:
+        labels = [int(c) if c.isdecimal() and len(c) < 9 else -1 for c in layout.column(0)]
+        if layout.separator == " " and layout.sample[0].kinds[:2] == [DATE, CLOCK]:
             names.insert(1, "")
-        elif header.fields < width and _are_row_labels(leading):
+        elif header.fields < width and (np.diff(labels, prepend=-1) > 0).all():
             names.insert(0, "")  # R writes no name over its row labels.
     filled = [name for name in names if name]
     if above and len(set(filled)) < len(filled) and len(set(filter(None, above.cells))) > 1:
         # Repeated names are told apart by the group that each stands under.
-        groups = [""]
-        for cell in above.cells + [""] * len(names):
-            groups.append(cell or groups[-1])
-        names = [
-            tidy(f"{group} {name}") if filled.count(name) > 1 else name
-            for name, group in zip(names, groups[1:], strict=False)
-        ]
+        cells = above.cells + [""] * len(names)
+        groups: Iterator[str] = itertools.accumulate(cells, lambda last, cell: cell or last)
+        pairs = zip(groups, names, strict=False)
+        names = [tidy(f"{g} {name}") if filled.count(name) > 1 else name for g, name in pairs]
     return names + [""] * (header.fields - len(header.cells))
-
-
-def _are_row_labels(cells: list[str]) -> bool:
-    if not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-        return False
-    return all(int(first) < int(second) for first, second in itertools.pairwise(cells))

@@ -18,10 +18,16 @@ SEPARATORS = {
     " ": "spaces",
 }  # fmt: skip
 EMPTY, WORD, NUMBER, CLOCK, DATE = "", "word", "number", "clock", "date"
+_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1111111111")
+
+
+def kind_of(cell: str) -> str:
+    return _kind(cell.encode().translate(_DIGITS_ALIKE))
 
 
 @functools.lru_cache(maxsize=8192)
-def kind_of(cell: str) -> str:
+def _kind(pattern: bytes) -> str:
+    cell = pattern.decode()
     if is_missing(cell):
         return EMPTY
     if is_number(cell):
@@ -38,16 +44,20 @@ class Row:
 
     @functools.cached_property
     def kinds(self) -> list[str]:
-        return [kind_of(cell) for cell in self.cells]
+        return list(map(kind_of, self.cells))
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.cells).strip()
 
     @property
     def is_rule(self) -> bool:
         """Whether it is a line drawn with dashes."""
-        return "---" in (text := "".join(self.cells).replace("=", "-")) and not text.strip("-+|: ")
+        return "---" in self.text.replace("=", "-") and not self.text.strip("-=+|: ")
 
     @property
     def typed(self) -> int:
-        return sum(kind in (NUMBER, CLOCK, DATE) for kind in self.kinds)
+        return len(self.kinds) - self.kinds.count(WORD) - self.kinds.count(EMPTY)
 
 
 def is_comment(first_cell: str) -> bool:
@@ -92,14 +102,9 @@ def first_rows(text: str, separator: str | None, report: Report) -> tuple[list[R
 
 def _first_table(rows: list[Row]) -> list[Row]:
     """Without what follows the first dated readings, which may be a table of another shape."""
-    run = 0
-    for position, row in enumerate(rows):
-        if DATE in row.kinds and NUMBER in row.kinds:
-            run += 1
-        elif run >= 5 and not row.typed:
-            return rows[:position]
-        elif DATE not in row.kinds:
-            run = 0
+    for end in (at for at in range(5, len(rows)) if not rows[at].cells[0][:2].isdigit()):
+        if not rows[end].typed and all({DATE, NUMBER} <= {*r.kinds} for r in rows[end - 5 : end]):
+            return rows[:end]
     return rows
 
 
@@ -120,15 +125,12 @@ def _first_lines(text: str, report: Report) -> str:
         lines.pop()  # The rest, or a line that was cut.
         if len(lines) < 2:
             raise report.error(f"the first lines are over the limit of {_SAMPLE_BYTES >> 10:,} KiB")
-    for line in lines:
-        if len(line) > MAX_COLUMNS:
-            marks = max(len(line.split()) - 1, *map(line.count, "\t;|,"))
-            if marks >= MAX_COLUMNS:
-                raise report.error(f"the table has more than the limit of {MAX_COLUMNS:,} columns")
-            if len(line) > csv.field_size_limit() and marks < 100:
-                raise report.error(
-                    f"a cell is over the limit of {csv.field_size_limit():,} letters"
-                )
+    for line in (line for line in lines if len(line) > MAX_COLUMNS):
+        marks = max(len(line.split()) - 1, *map(line.count, "\t;|,"))
+        if marks >= MAX_COLUMNS:
+            raise report.error(f"the table has more than the limit of {MAX_COLUMNS:,} columns")
+        if len(line) > csv.field_size_limit() and marks < 100:
+            raise report.error(f"a cell is over the limit of {csv.field_size_limit():,} letters")
     return "\n".join(lines)
 
 
@@ -141,6 +143,6 @@ def _fitness(rows: list[Row], separator: str) -> tuple[bool, bool, bool, float]:
     typed = sorted(row.typed for row in last)[len(last) // 2]
     width = sorted(len(row.cells) for row in last)[len(last) // 2]
     top = next((at for at, row in enumerate(rows) if not is_comment(row.cells[0])), 0)
-    nearby = rows[max(0, top - 5) : top + 100]
+    nearby = (r for r in rows[max(0, top - 5) : top + 100] if not r.cells[0][:3].isdigit())
     has_names = any(r.fields >= width > 2 * r.typed and r.typed < max(typed, 1) for r in nearby)
     return splits, typed > 0, has_names, typed

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +13,16 @@ from tinyml.tables.layout.endings import end_of_rows
 from tinyml.tables.layout.header import Layout, find_layout
 from tinyml.tables.layout.sample import DATE, NUMBER, WORD, Row, is_comment, split_rows
 
-_RULE = re.compile(r"[-=+|: \t]*[-=]{3}[-=+|: \t]*")
-
 
 class Run(NamedTuple):
     """Rows on consecutive lines."""
 
     row: int  # the first one's place in its table
-    line: int  # and in the file, counted from 0
+    line: int  # and in the file, counted from 1
     title: tuple[str, ...]  # the lines last written above it, but for the header
 
 
-@dataclass
-class Table:
+class Table(NamedTuple):
     """The rows under one header are `text[start:end]`. A copy would add a tenth to the time."""
 
     layout: Layout
@@ -35,15 +31,13 @@ class Table:
     end: int
     runs: list[Run]
 
-    def run_lengths(self, rows: int) -> NDArray[np.intp]:
-        return np.diff(np.minimum([*(run.row for run in self.runs), rows], rows))
+    def for_rows(self, of_runs: list[int], rows: int) -> NDArray[np.intp]:
+        """A number for each run, as one for each of the first `rows` rows."""
+        return np.repeat(of_runs, np.diff(np.minimum([*(r.row for r in self.runs), rows], rows)))
 
     def lines(self, rows: int) -> NDArray[np.intp]:
-        """Where the first `rows` rows are in the file, counted from 1."""
-        if len(self.runs) == 1:
-            return np.arange(self.runs[0].line + 1, self.runs[0].line + 1 + rows)
-        shifts = [run.line - run.row + 1 for run in self.runs]
-        return np.asarray(np.arange(rows) + np.repeat(shifts, self.run_lengths(rows)))
+        lines = self.for_rows([run.line - run.row for run in self.runs], rows)
+        return np.add(lines, np.arange(rows, dtype=np.int32), out=lines)
 
 
 def whole_table(text: str, layout: Layout, report: Report) -> Table:
@@ -51,79 +45,59 @@ def whole_table(text: str, layout: Layout, report: Report) -> Table:
     start, line = 0, layout.sample[0].line
     for _ in range(line):
         start = text.index("\n", start) + 1
-    end = end_of_rows(text, start, len(text), layout, report)
-    return Table(layout, text, start, end, [Run(0, line, tuple(map(_spelt, layout.above)))])
+    run = Run(0, line + 1, tuple(row.text for row in layout.above))
+    return Table(layout, text, start, end_of_rows(text, start, len(text), layout, report), [run])
 
 
 def split_tables(whole: Table, keep_empty: bool, report: Report) -> list[Table]:
     """One table for each distinct header. `keep_empty` keeps rows of bare separators."""
     text, layout, (_, line, title) = whole.text, whole.layout, whole.runs[0]
-    by_header = {tuple(layout.header.cells): layout} if layout.header else {}
-    tables: dict[int, tuple[Table, list[str]]] = {}
+    layouts, mark = {layout.heading: layout}, layout.separator
+    quoted_cell = re.compile(rf'(?<![^\n{mark}]) *"(?:[^"]|"")*+"')  # It may span lines.
+    parts: dict[tuple[str, ...], list[tuple[str, Run]]] = {}
     skipped: list[str] = []
-    headers, rows_seen = 0, {id(layout): 0}
-    for gap, start, end, is_last in _runs(whole, _row_test(layout, keep_empty)):
-        line += len(gap)
-        gap = [each for each in gap if not _RULE.fullmatch(each) and _split(each, layout)]
-        above = [_split(each, layout)[0] for each in gap]
-        if found := _header_in(
-            gap, above, text[start : min(end, start + 2**16)], layout, by_header
-        ):
-            layout, headers = found, headers + 1
-            above = [row for row in above if row.cells != (found.header and found.header.cells)]
+    for gap, start, end in _runs(whole, _row_test(layout, keep_empty)):
+        above = {each: r for each in gap for r in split_rows(each, mark) if not r.is_rule}
+        texts = [row.text for row in above.values()]
+        if above and (found := _header_in(above, text[start : min(end, start + 2**14)], layouts)):
+            layout, texts = found, [each for each in texts if each not in found.heading]
+            report.note("joined the rows under a further header by its names", most=0)
         else:
-            skipped += map(_spelt, above)
-        if above:
-            title = (*(() if tables else title), *map(_spelt, above))
-        lines = text.count("\n", start, end) + 1
-        rows = text[start : end if is_last else end_of_rows(text, start, end, layout, report)]
-        table, parts = tables.setdefault(id(layout), (Table(layout, "", 0, 0, []), []))
-        table.runs.append(Run(rows_seen.setdefault(id(layout), 0), line, title))
-        rows_seen[id(layout)] += _count_rows(rows, layout.separator)
-        parts.append(rows)
-        line += lines
-    if not tables:
+            skipped += texts
+        title = (*(() if parts else title), *texts) if texts else title
+        line, rows = line + len(gap), text[start:end]
+        if rows:
+            own = parts.setdefault(layout.heading, [])
+            before = own[-1][1].row + quoted_cell.sub("", own[-1][0]).count("\n") + 1 if own else 0
+            end = end if end == whole.end else end_of_rows(text, start, end, layout, report)
+            own.append((text[start:end], Run(before, line, title)))
+        line += rows.count("\n") + 1
+    if not parts:
         raise report.error("the file has a header but no rows")
-    if headers:
-        report.note(f"joined the rows under {count(headers + 1, 'header')} by their names")
     if skipped:
-        report.caution(
-            f"skipped {count(len(skipped), 'line')} among the rows: {listed(skipped, 3)}"
-        )
-    for table, parts in tables.values():
-        table.text = "\n".join(parts)
-        table.end = len(table.text)
-    return [table for table, _ in tables.values()]
+        report.caution(f"found no readings in {count(len(skipped), 'line')}: {listed(skipped, 3)}")
+    bodies = {heading: "\n".join(rows for rows, _ in own) for heading, own in parts.items()}
+    runs = {heading: [run for _, run in own] for heading, own in parts.items()}
+    return [Table(layouts[key], body, 0, len(body), runs[key]) for key, body in bodies.items()]
 
 
-def _runs(
-    whole: Table, is_row: Callable[[str], bool]
-) -> Iterator[tuple[list[str], int, int, bool]]:
-    """The lines that are no rows, the span of the rows below them, and whether they come last."""
+def _runs(whole: Table, is_row: Callable[[str], bool]) -> Iterator[tuple[list[str], int, int]]:
+    """Lines that are no rows, and the span of the rows below them."""
+    layout, gap, start, checked, quotes = whole.layout, list[str](), whole.start, whole.start, 0
     text = "\n" + whole.text[: whole.end]  # So a match starts at its line's place in the text.
-    gap: list[str] = []
-    start = checked = whole.start
-    quotes = 0
-    for match in _doubtful_lines(whole.layout).finditer(text, start):
+    # Only lines that lack what rows have, or that start as one above the table does, are tested.
+    has_clocks = all(re.search(r":\d\d", row.text) for row in layout.sample[:5])
+    sign = r".*:\d\d" if has_clocks else rf'(?:.*[{layout.separator}])?[ "+-]*\d'
+    openings = "|".join(map(re.escape, {"#", *_openings(layout)}))
+    for match in re.compile(rf'\n(?:(?!{sign})|(?="?(?:{openings})))(.*)').finditer(text, start):
         quotes, checked = quotes + text.count('"', checked, match.start()), match.start()
-        if quotes % 2 or is_row(match[1]):
-            continue
-        if match.start() > start:
-            yield gap, start, match.start() - 1, False
-            gap = []
-        gap.append(match[1])
-        start = match.end()
-    if start < whole.end:
-        yield gap, start, whole.end, True
-
-
-def _doubtful_lines(layout: Layout) -> re.Pattern[str]:
-    """A quick search for lines that lack what rows have, or start as one above the table does."""
-    mark = re.escape(layout.separator)
-    has_clocks = all(re.search(r":\d\d", " ".join(row.cells)) for row in layout.sample[:5])
-    sign_of_row = r".*:\d\d" if has_clocks else rf'(?:.*{mark})?[ "+-]*\d'
-    starts = "|".join(map(re.escape, {"#", *_openings(layout)}))
-    return re.compile(rf'\n(?:(?!{sign_of_row})|(?="?(?:{starts})))(.*)')
+        if quotes % 2 == 0 and not is_row(match[1]):
+            if match.start() > start:
+                yield gap, start, match.start() - 1
+                gap = []
+            gap.append(match[1])
+            start = match.end()
+    yield gap, start, whole.end
 
 
 def _openings(layout: Layout) -> set[str]:
@@ -136,25 +110,22 @@ def _openings(layout: Layout) -> set[str]:
 def _row_test(layout: Layout, keep_empty: bool) -> Callable[[str], bool]:
     usual = max(layout.sample[:20], key=lambda row: row.typed)
     names, openings = set(layout.names) - {""}, _openings(layout)
-    has_hashes = is_comment(usual.cells[0])
+    has_times = DATE in usual.kinds or any(len(c) > 9 and c.isdecimal() for c in usual.cells)
 
     @functools.lru_cache(maxsize=4096)
     def is_row(line: str) -> bool:
-        if not (rows := _split(line, layout)):
+        if not (rows := split_rows(line, layout.separator)):
             return keep_empty and bool(line.strip())
-        row = rows[0]
-        if _RULE.fullmatch(line) or (layout.header and row.cells == layout.header.cells):
+        row, first = rows[0], rows[0].cells[0]
+        if row.is_rule or row.text in layout.heading or (has_times and first in openings):
             return False
-        if is_comment(row.cells[0]) and not has_hashes:
+        if is_comment(first) and not is_comment(usual.cells[0]):
             return row.typed > 1 and row.fields == usual.fields
-        if row.cells[0] in openings and row.cells[0] not in names and DATE in usual.kinds:
-            return False
         if row.typed or not usual.typed:
-            return row.cells[0] not in names or len(names) == 1
-        pairs = zip(usual.kinds, row.kinds, strict=False)
-        misfits = sum(kind == WORD and expected in (NUMBER, DATE) for expected, kind in pairs)
-        if DATE in usual.kinds or any(len(cell) > 9 and cell.isdecimal() for cell in usual.cells):
-            return not misfits and row.fields == usual.fields
+            return True
+        if has_times:
+            pairs = set(zip(usual.kinds, row.kinds, strict=False))
+            return row.fields == usual.fields and pairs.isdisjoint({(NUMBER, WORD), (DATE, WORD)})
         # In a table with no times, words may be labels, or a sensor's way to say "missing".
         return (row.fields > 1 or usual.fields == 1) and len(names.intersection(row.cells)) < 2
 
@@ -162,42 +133,25 @@ def _row_test(layout: Layout, keep_empty: bool) -> Callable[[str], bool]:
 
 
 def _header_in(
-    gap: list[str],
-    above: list[Row],
-    rows: str,
-    current: Layout,
-    known: dict[tuple[str, ...], Layout],
+    above: dict[str, Row], rows: str, known: dict[tuple[str, ...], Layout]
 ) -> Layout | None:
-    """The layout of `rows`, if one of the lines above them is a header."""
-    for row in above:
-        if tuple(row.cells) in known:
-            return known[tuple(row.cells)]
-    if all(len(row.cells) < 2 for row in above):
+    """The layout of `rows`, if one of the lines above them is a header. It becomes `known`."""
+    texts, first = {row.text for row in above.values()}, next(iter(known.values()))
+    if headings := [heading for heading in known if heading and texts.issuperset(heading)]:
+        return known[max(headings, key=len)]
+    if not rows or all(len(row.cells) < 2 for row in above.values()):
         return None
-    try:
-        layout = find_layout("\n".join([*gap, rows]), current.separator, (), Report())
-    except ValueError:
-        return None
+    layout = find_layout("\n".join([*above, rows]), first.separator, (), Report())
     if not layout.header or layout.header.line >= len(above):
         return None
     # A remark, too, may have as many words as the table has columns.
-    shares_names = not set(layout.names).isdisjoint(filter(None, current.names))
-    is_remark = is_comment(layout.header.cells[0]) or current.separator == " "
-    if not shares_names and (is_remark or len(layout.header.cells) < len(layout.sample[0].cells)):
+    is_remark = is_comment(layout.header.cells[0]) or first.separator == " "
+    is_remark |= len(layout.header.cells) < len(layout.sample[0].cells)
+    if is_remark and set(layout.names).isdisjoint(filter(None, first.names)):
         return None
-    return known.setdefault(tuple(layout.header.cells), layout)
-
-
-def _split(line: str, layout: Layout) -> list[Row]:
-    return split_rows(line, layout.separator)
-
-
-def _spelt(row: Row) -> str:
-    return " ".join(row.cells).strip()
-
-
-def _count_rows(text: str, separator: str) -> int:
-    """Lines, but for those that continue a quoted cell."""
-    if '"' not in text:
-        return text.count("\n") + 1
-    return re.sub(rf'(?<![^\n{separator}]) *"(?:[^"]|"")*+"', "", text).count("\n") + 1
+    # The time is one column whatever it is called, but a name under another unit is another.
+    is_new = set(first.dates).isdisjoint(layout.names)
+    renamed = dict(zip(layout.dates, first.dates, strict=False)) if is_new else {}
+    renamed |= {n: f"{n} ({u})" for n, u in layout.units.items() if first.units.get(n, u) != u}
+    layout.names = [renamed.get(name, name) for name in layout.names]
+    return known.setdefault(layout.heading, layout)

@@ -12,6 +12,7 @@ from tinyml.readings.report import Report, listed
 from tinyml.readings.units import quantity_of, split_unit
 from tinyml.tables.sensors.keys import value_column
 from tinyml.tables.sensors.series import Series
+from tinyml.tables.times.stamps import Micros
 
 _PERIOD = re.compile(
     r"[-_ .]*((19|20)\d\d([-_.]?\d\d){0,2}|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov"
@@ -23,42 +24,33 @@ _PERIOD = re.compile(
 def name_sensors(found: list[Series], report: Report) -> dict[str, list[Series]]:
     """Group the series under their final column names."""
     by_path: dict[str, list[Series]] = defaultdict(list)
-    for series in found:
-        by_path[series.path].append(series)
-    several = len(by_path) > 1
     by_name: dict[str, list[Series]] = defaultdict(list)
     for series in found:
-        by_name[folded(series.name) if several else series.name].append(series)
-
-    overlapping = _overlapping(
-        {path: _span(members) for path, members in by_path.items() if several}
-    )
+        by_path[series.path].append(series)
+    for series in found:
+        by_name[folded(series.name) if len(by_path) > 1 else series.name].append(series)
+    paths = list(by_path)
+    times = ({id(s.times): s.times for s in members}.values() for members in by_path.values())
+    pairs = _overlapping([np.concatenate(list(own)) for own in times]) if paths[1:] else []
+    overlapping = {(paths[first], paths[second]) for first, second in pairs}
 
     # Two files that differ in one shared column are of two places, even where others agree.
     rivals: set[tuple[str, str]] = set()
     for members in by_name.values():
         of_path = {series.path: series for series in members}
-        for first, second in overlapping - rivals:
-            if (
-                first in of_path
-                and second in of_path
-                and not _agree(of_path[first], of_path[second])
-            ):
-                rivals.add((first, second))
+        shared = (pair for pair in overlapping - rivals if all(path in of_path for path in pair))
+        rivals |= {pair for pair in shared if not _agree(*map(of_path.__getitem__, pair))}
     sensors: dict[str, list[Series]] = defaultdict(list)
     renamed = []
     for members in by_name.values():
-        name, paths = members[0].name, list(dict.fromkeys(series.path for series in members))
-        lone = all(len(by_path[path]) == 1 for path in paths)
+        name, own = members[0].name, {series.path for series in members}
+        lone = all(len(by_path[path]) == 1 for path in own)
         # "Value" says nothing beside the other sensors of the same period.
-        own = set(paths)
-        vague = (
-            lone and value_column([name]) and any(len(own & {*pair}) == 1 for pair in overlapping)
-        )
+        vague = lone and value_column([name]) and any(len(own & {*p}) == 1 for p in overlapping)
         if not vague and not any(own.issuperset(pair) for pair in rivals):
-            sensors[name] += members
+            sensors[_in_other_unit(members, sensors) or name] += members
             continue
-        labels = _labels(paths, rivals)
+        labels = _labels(own, rivals)
         for series in members:
             label = labels[series.path] if lone else f"{labels[series.path]} {name}"
             label += f" ({name})" if folded(label) in by_name and label != name else ""
@@ -66,48 +58,28 @@ def name_sensors(found: list[Series], report: Report) -> dict[str, list[Series]]
             renamed.append(label)
     if renamed:
         report.note(f"columns are named after their files: {listed(dict.fromkeys(renamed))}")
-    return _across_units(sensors, overlapping) if several else sensors
+    return sensors
 
 
-def _across_units(
-    sensors: dict[str, list[Series]], overlapping: set[tuple[str, str]]
-) -> dict[str, list[Series]]:
-    """`hall (°F)` of a later file goes on from `hall (°C)`."""
-    joined: dict[str, list[Series]] = {}
-    firsts: dict[tuple[str, str], str] = {}
-    for name, members in sensors.items():
-        stem, unit = split_unit(name)
-        first = firsts.setdefault((words(stem), quantity_of(unit)), name) if unit else name
-        pairs = {(one.path, other.path) for one in joined.get(first, ()) for other in members}
-        is_beside = any(a == b or not overlapping.isdisjoint({(a, b), (b, a)}) for a, b in pairs)
-        is_later = not is_beside and unit != split_unit(first)[1]
-        joined.setdefault(first if is_later else name, []).extend(members)
-    return joined
+def _in_other_unit(members: list[Series], sensors: dict[str, list[Series]]) -> str | None:
+    """The sensor that these go on from in another period, as `hall (°F)` from `hall (°C)`."""
+    stem, unit = split_unit(members[0].name)
+    for name in [name for name in sensors if unit and sensors[name][0].unit not in ("", unit)]:
+        is_alike = words(split_unit(name)[0]) == words(stem)
+        if is_alike and quantity_of(sensors[name][0].unit) == quantity_of(unit):
+            read = [[s.times[~np.isnan(s.numbers())] for s in x] for x in (members, sensors[name])]
+            if all(map(len, times := list(map(np.concatenate, read)))) and not _overlapping(times):
+                return name
+    return None
 
 
-def _span(members: list[Series]) -> tuple[float, float]:
-    """The period that a file covers, whatever a stray first or last row says."""
-    times = {id(series.times): series.times for series in members}
-    start, end = np.quantile(np.concatenate(list(times.values())), [0.02, 0.98], method="nearest")
-    return start, end
-
-
-def _overlapping(spans: dict[str, tuple[float, float]]) -> set[tuple[str, str]]:
-    """The pairs of files that share over half of the shorter one's period."""
-    pairs, paths = set(), sorted(spans, key=spans.__getitem__)
-    for position, first in enumerate(paths, 1):
-        start, end = spans[first]
-        for second in paths[position:]:
-            later_start, later_end = spans[second]
-            if later_start > end:
-                break
-            shared, shorter = (
-                min(end, later_end) - later_start,
-                min(end - start, later_end - later_start),
-            )
-            if shared > 0.5 * shorter or spans[first] == spans[second]:
-                pairs.add((first, second))
-    return pairs
+def _overlapping(times: list[Micros]) -> list[list[int]]:
+    """The pairs that share over half of the shorter one's period, whatever a stray row says."""
+    start, end = np.transpose([np.sort(t)[[len(t) // 50, -1 - len(t) // 50]] for t in times])
+    shared = np.minimum.outer(end, end) - np.maximum.outer(start, start)
+    shorter = np.minimum.outer(end - start, end - start)
+    is_same = np.equal.outer(start, start) & np.equal.outer(end, end)
+    return list(np.argwhere(np.triu((2 * shared > shorter) | is_same, 1)).tolist())
 
 
 def _agree(first: Series, second: Series) -> bool:
@@ -127,7 +99,7 @@ def _agree(first: Series, second: Series) -> bool:
     return bool((one != other).sum() <= 0.1 * telling.sum())
 
 
-def _labels(paths: list[str], rivals: set[tuple[str, str]]) -> dict[str, str]:
+def _labels(paths: set[str], rivals: set[tuple[str, str]]) -> dict[str, str]:
     """The shortest names that keep rivals apart. `hall-2024-01` and `hall-2024-02` are `hall`."""
     stems = {path: Path(path.removesuffix(".gz")).stem for path in paths}
     folders = {path: Path(path).absolute().parent.name for path in paths}

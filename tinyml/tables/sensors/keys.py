@@ -2,16 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tinyml.readings.clock import DAY
 from tinyml.readings.names import names_identifier, words
-from tinyml.readings.report import Report, listed
+from tinyml.readings.report import Report, quoted
 from tinyml.readings.spellings import is_number
-from tinyml.tables.sheet import Sheet
+from tinyml.tables.sheet import TAG, TITLE, Sheet
 from tinyml.tables.times.stamps import Micros, is_rising
 from tinyml.tables.values import Cells, read_categories
 
@@ -24,17 +24,16 @@ _VALUE_NAME = re.compile(
 # These name a sensor wherever they stand, the likeliest first...
 _SENSOR_WORDS = [
     "entity", "field", "sensor", "series", "point", "datapoint", "metric", "variable", "parameter",
-    "tag", "topic",
-    "object", "channel", "signal", "measurement", "device", "node", "meter", "station",
-    "room", "传感器", "测点", "设备", "房间",
+    "tag", "topic", "object", "channel", "signal", "measurement", "device", "node", "meter",
+    "station", "room", "传感器", "测点", "设备", "房间",
 ]  # fmt: skip
 _SENSOR_NAME = re.compile(rf"({'|'.join(_SENSOR_WORDS)})( ?(id|name|no|key))?")
-_TAG_LINE = re.compile(rf"\W*({'|'.join(_SENSOR_WORDS)}|name|location|zone)s?\b")
 # ...and these only beside a column of values.
 _LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|location|zone|名称")
 # A unit, of measure or of plant, is a key only if nothing else tells repeated times apart.
-UNIT_NAME = re.compile(r"units?( of measure(ment)?)?|uom|einheit|单位")
+UNIT_NAME = re.compile(r"(units?( of measure(ment)?)?|uom|einheit|单位)( \(\d+\))?")
 _NO_KEY_NAME = re.compile(r"quality|status|flags?")
+_PERIODS_A_DAY = (23, 24, 25, 48, 50, 96, 100)  # Some days have an hour more or less.
 
 
 @dataclass
@@ -62,10 +61,6 @@ def value_column(names: list[str]) -> str | None:
     matches = [name for name in names if _VALUE_NAME.fullmatch(words(name))]
     # Beside a value, "state" is more likely its quality.
     return min(matches, key=lambda name: words(name) == "state", default=None)
-
-
-def is_sensor_name(name: str) -> bool:
-    return bool(_SENSOR_NAME.fullmatch(words(name)) or names_identifier(name))
 
 
 def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> Keys:
@@ -101,63 +96,42 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
             break  # The last column holds the readings.
         finer, is_first = keys.refined(name, candidates[name]), unused == len(names)
         is_label = sheet.columns[name].dtype.kind == "O" or names_identifier(name)
-        is_named = is_label and bool(
-            _SENSOR_NAME.fullmatch(words(name))
-            or (value and is_first and _LABEL_NAME.fullmatch(words(name)))
-        )
+        names_sensor = bool(_SENSOR_NAME.fullmatch(words(name)))
+        names_label = bool(value and is_first and _LABEL_NAME.fullmatch(words(name)))
+        is_named = is_label and (names_sensor or names_label)
         is_lone = unused == 2 or value is not None
         remaining = _repeats(finer, instants) if repeats else 0
         if name in units and repeats - remaining <= 0.2 * len(wall):
             is_key = False
         elif finer.size == keys.size:
             # An export of one sensor still names it.
-            is_sole = unused == 2 or bool(_SENSOR_NAME.fullmatch(words(name)))
-            is_key = is_named and is_first and is_sole and value is not None
+            is_key = is_named and is_first and (unused == 2 or names_sensor) and value is not None
         elif not is_label:
             # A reading could tell repeats apart too, but would not do so in so few groups.
             is_key = 10 * remaining < repeats and finer.size <= 2 * len(wall) / len(distinct)
         elif repeats - remaining > 0.2 * len(wall):
             is_key = is_named or finer.size <= max(len(wall) / 2, 20)
         elif is_named:
-            is_key = is_lone or _turnover(finer, wall) > 0.2
+            is_key = is_lone or name == TAG or _turnover(finer, keys, wall) > 0.2
         else:
-            is_key = finer.size < len(wall) / 4 and (
-                (unused == 2 and _turnover(finer, wall) > 0.9) or _are_blocks(finer, keys, wall)
-            )
+            # Its rows take turns, or come in blocks that cover the same period.
+            in_file = (finer.codes[1:] != finer.codes[:-1]).mean()
+            least = min(0.2 + 2 * in_file, 0.9 if unused == 2 else 1)
+            is_key = finer.size < len(wall) / 4 and _turnover(finer, keys, wall) > least
+        if is_key and not is_label and finer.size in _PERIODS_A_DAY and not (wall % DAY).any():
+            advice = "name it with --time" if finer.size <= 25 else "write it as a time of day"
+            raise sheet.report.error(f"{quoted(name)} seems to count each day's periods; {advice}")
         if is_key:
             keys, repeats, unused = finer, remaining, unused - 1
-    return keys if sheet.title_codes is None else _with_titles(keys, sheet, wall)
-
-
-def _with_titles(keys: Keys, sheet: Sheet, wall: Micros) -> Keys:
-    """Tables' titles are a key if they speak of a sensor or a place, or share a period."""
-    titles = [re.findall(r"[^\s=:,;#\[\]]+", " ".join(title)) for title in sheet.titles]
-    shared = set(titles[0]).intersection(*titles)
-    own = [" ".join(word for word in title if word not in shared) for title in titles]
-    labels: Any = pd.Categorical(own).take(sheet.title_codes)  # type: ignore[arg-type]
-    finer = keys.refined("the titles", labels)
-    if finer.size == keys.size:
-        return keys
-    differing = set().union(*sheet.titles) - set(sheet.titles[0]).intersection(*sheet.titles)
-    is_named = all(_TAG_LINE.match(words(line)) for line in differing)
-    has_words = re.search(r"[^\W\d]", "".join(own))
-    if all(own) and (is_named or (has_words and _are_blocks(finer, keys, wall))):
-        return finer
-    if not all(line.startswith("#") for line in differing):
-        sheet.report.caution(f"joined the rows under {listed(own, 3)} as periods of one log")
     return keys
-
-
-def _are_blocks(finer: Keys, keys: Keys, wall: Micros) -> bool:
-    """Whether rows come in a block for each key, and the blocks cover the same period."""
-    in_blocks = (finer.codes[1:] != finer.codes[:-1]).mean() < 0.25
-    return bool(in_blocks and _turnover(finer, wall, keys) > 0.2)
 
 
 def _could_be_key(cells: Cells, name: str, times_repeat: bool) -> bool:
     spelling, sample = words(name), cells[:: len(cells) // 2000 + 1]
     if _NO_KEY_NAME.fullmatch(spelling) or cells.dtype.kind == "S":
         return False
+    if name in (TAG, TITLE) and cells.dtype.kind == "O":
+        return True
     # Row numbers and notes are different in every row.
     if len(cells) > 50 and len(pd.unique(sample)) > 0.9 * len(sample):
         return cells.dtype.kind == "O" and len(pd.unique(cells)) < len(cells) / 2
@@ -173,7 +147,7 @@ def _repeats(keys: Keys, instants: Codes) -> int:
     return int((pairs[1:] == pairs[:-1]).sum())
 
 
-def _turnover(keys: Keys, wall: Micros, within: Keys | None = None) -> float:
+def _turnover(keys: Keys, within: Keys, wall: Micros) -> float:
     """How often the keys change as time goes on: sensors report in turn, while a mode lasts."""
-    in_time = keys.codes[np.lexsort([wall, within.codes] if within else [wall])]
+    in_time = keys.codes[np.lexsort([wall, within.codes])]
     return float((in_time[1:] != in_time[:-1]).mean())

@@ -10,21 +10,13 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-_MONTHS = (
-    "jan january januar jän janv janvier ene enero",
-    "feb february februar fév févr février febrero",
-    "mar march mär märz mrz mars marzo",
-    "apr april avr avril abr abril",
-    "may mai mayo",
-    "jun june juni juin junio",
-    "jul july juli juil juillet julio",
-    "aug august août ago agosto",
-    "sep sept september septembre septiembre",
-    "oct october okt oktober octobre octubre",
-    "nov november novembre noviembre",
-    "dec december dez dezember déc décembre dic diciembre",
-)
-MONTHS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
+_MONTH_NAMES = """jan january januar jän janv janvier ene enero;
+feb february februar fév févr février febrero; mar march mär märz mrz mars marzo;
+apr april avr avril abr abril; may mai mayo; jun june juni juin junio;
+jul july juli juil juillet julio; aug august août ago agosto;
+sep sept september septembre septiembre; oct october okt oktober octobre octubre;
+nov november novembre noviembre; dec december dez dezember déc décembre dic diciembre"""
+MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES.split(";"), 1) for name in names.split()}
 _HALVES = {"am": 0, "pm": 12, "上午": 0, "下午": 12, "午前": 0, "午後": 12, "오전": 0, "오후": 12}
 
 _CLOCK = (
@@ -85,25 +77,17 @@ class Shape(NamedTuple):
     def has_year(self) -> bool:
         return "c" in self.spans
 
-    @property
-    def has_clock(self) -> bool:
-        return "hour" in self.spans
+    def digits(self, field: str) -> int:
+        start, end = self.spans.get(field, (0, 0))
+        return end - start
 
 
 def shape_of(cell: str) -> Shape | None:
-    return _parse(cell, cell.translate(TO_SHAPE).lower()) if len(cell) < 80 else None
-
-
-def _parse(cell: str, shape: str) -> Shape | None:
-    found = _match(shape)
+    found = _match(cell.translate(TO_SHAPE).lower()) if len(cell) < 80 else None
     if found is None or cell.isascii():
         return found
-
-    def in_bytes(position: int) -> int:
-        return len(cell[:position].encode())
-
-    spans = {name: (in_bytes(start), in_bytes(end)) for name, (start, end) in found.spans.items()}
-    return found._replace(spans=spans)
+    at = [len(cell[:position].encode()) for position in range(2 * len(cell) + 1)]
+    return found._replace(spans={name: (at[a], at[b]) for name, (a, b) in found.spans.items()})
 
 
 @functools.lru_cache(maxsize=4096)
@@ -113,25 +97,13 @@ def _match(shape: str) -> Shape | None:
     if match is None:
         return None
     parts = {name: text for name, text in match.groupdict().items() if text}
-    spans = {
-        name.removeprefix("bare_"): match.span(name) for name in parts if parts[name][0] == "0"
-    }
+    spans = {n.removeprefix("bare_"): match.span(n) for n in parts if parts[n][0] == "0"}
     half = parts.get("half") or parts.get("bare_half") or parts.get("half_before")
-    month = MONTHS.get(parts.get("name", ""))
-    if "a" not in spans:
-        if ":" not in shape and not half:  # 12.30 alone is a number.
-            return None
-    elif month is None and (
-        "name" in parts
-        # Neither 1.2.3 nor 1 23 45 is a date.
-        or max(len(parts["a"]), len(parts.get("c", "00"))) < (4 if parts.get("mark") == " " else 2)
-    ):
-        return None
-    return Shape(
-        spans,
-        month,
-        parts.get("mark", ""),
-        _HALVES[re.sub(r"[.\s]", "", half)] if half else None,
-        parts.get("zone", "").upper(),
-        {"+": 1, "-": -1, "": 0}[parts.get("sign", "")],
-    )
+    month, mark = MONTHS.get(parts.get("name", "")), parts.get("mark", "")
+    if ("name" in parts and not month) or not ("a" in spans or ":" in shape or half):
+        return None  # 12.30 alone is a number.
+    if mark and max(len(parts["a"]), len(parts.get("c", "00"))) < (4 if mark == " " else 2):
+        return None  # Neither 1.2.3 nor 1 23 45 is a date.
+    hours = _HALVES[re.sub(r"[.\s]", "", half)] if half else None
+    sign = {"+": 1, "-": -1, "": 0}[parts.get("sign", "")]
+    return Shape(spans, month, mark, hours, parts.get("zone", "").upper(), sign)

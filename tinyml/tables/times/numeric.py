@@ -3,16 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.tables.times.stamps import (
-    NO_TIME,
-    SECOND,
-    Micros,
-    Stamps,
-    clock_from_parts,
-    stamps_from_parts,
-)
+from tinyml.readings.clock import DAY, SECOND
+from tinyml.tables.times.stamps import ANY_YEAR, NO_TIME, Micros, Stamps, join
+from tinyml.tables.values import Cells
 
 Numbers = NDArray[np.float64]
 
@@ -22,22 +18,41 @@ EPOCH_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nano
 
 HOURS, DAY_FRACTIONS = "hours", "fractions of a day"
 # For each form made of a clock's digits: how it is printed, and the factor that makes it HHMMSS.
-_DIGITS = {"HHMM": ("04.0f", 100), "HHMMSS": ("06.0f", 1), "HH.MM": ("05.2f", 10_000)}
+DIGITS = {"HHMM": ("04.0f", 100), "HHMMSS": ("06.0f", 1), "HH.MM": ("05.2f", 10_000)}
 
 
-def number_form(numbers: Numbers) -> str | None:
+def as_numbers(cells: Cells) -> Numbers:
+    if cells.dtype.kind != "f":
+        cells = np.asarray(pd.to_numeric(np.asarray(cells), errors="coerce"), np.float64)
+    return np.asarray(np.where(np.isinf(cells), np.nan, cells) if np.isinf(cells).any() else cells)
+
+
+def clock_from_parts(parts: list[Numbers]) -> Micros:
+    """From a column of hours, and any of minutes and seconds."""
+    seconds = sum(np.clip(part, -1e6, 1e6) * 60 ** (2 - at) for at, part in enumerate(parts))
+    time = np.rint(seconds * SECOND)
+    return np.where((time >= 0) & (time <= DAY), time, NO_TIME).astype(np.int64)
+
+
+def stamps_from_parts(parts: list[Numbers], yearless: bool = False) -> Stamps:
+    """From columns of year, month and day, and any of hour, minute and second."""
+    parts = [np.full(len(parts[0]), ANY_YEAR), *parts] if yearless else parts
+    year, month, day = (np.where(np.abs(part) < 1e4, part, -1e4).astype(int) for part in parts[:3])
+    time = clock_from_parts(parts[3:]) if parts[3:] else 0
+    return Stamps(join(year, month, day, time), yearless=yearless)
+
+
+def number_form(cells: Cells) -> str | None:
     """How numbers of this size would stand for times between 1980 and 2100."""
-    known = numbers[:: len(numbers) // 500 + 1]
+    known = as_numbers(cells[:: len(cells) // 500 + 1])
     known = known[np.isfinite(known)]
     if not len(known):
         return None
-    low, usual = np.quantile(known, [0.1, 0.5], method="lower")
+    low, usual = np.sort(known)[[(len(known) - 1) // 10, (len(known) - 1) // 2]]
     if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.
         # Or they step evenly, by a number of days that no calendar has.
-        steps = set(np.abs(np.diff(numbers[:20])).tolist())
-        is_counter = (
-            len(numbers) > 3 and len(steps) == 1 and steps.isdisjoint({7, 14}) and max(steps) > 1
-        )
+        steps = np.abs(np.diff(as_numbers(cells[:20])))
+        is_counter = len(steps) > 2 and steps.min() == steps.max() > 1 and steps[0] % 7
         return None if is_counter else "a spreadsheet's day numbers"
     if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
         # Ten digits are also epoch seconds, but from 2032 on.
@@ -77,17 +92,11 @@ def clock_form(numbers: Numbers) -> str | None:
 
 
 def read_clock(numbers: Numbers, form: str) -> Micros:
-    if form in _DIGITS:
-        digits = np.rint(np.clip(numbers, -1, 1e6) * _DIGITS[form][1])
+    if form in DIGITS:
+        digits = np.rint(np.clip(numbers, -1, 1e6) * DIGITS[form][1])
         hour, minute, second = digits // 10_000, digits // 100 % 100, digits % 100
         real = (minute < 60) & (second < 60) & ((second == 0) | (form == "HHMMSS"))
         return clock_from_parts([np.where(real, hour, np.nan), minute, second])
     # Fractions are often saved with few decimals, so they are good to a second at best.
     seconds = np.rint(np.clip(numbers, -1, 25) * (3600 if form == HOURS else 86400))
     return clock_from_parts([seconds / 3600])
-
-
-def spell_clock(numbers: Numbers, form: str) -> list[str]:
-    """With the zeros that reading them as numbers took away."""
-    style = _DIGITS[form][0] if form in _DIGITS else ".15g"
-    return [format(number, style) for number in numbers.tolist()]

@@ -1,33 +1,33 @@
 """A column of written times as numbers, with the order of day and month settled."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tinyml.readings.clock import DAY, MINUTE, SECOND
 from tinyml.readings.report import Report, quoted
 from tinyml.tables.times.grammar import Shape, shape_of
 
 # Times are microseconds since 1970, with NumPy's own value for "not a time".
 Micros = NDArray[np.int64]
+Texts = NDArray[np.bytes_]
 Rows = NDArray[np.intp] | slice
 Fields = dict[str, NDArray[np.int32]]
 NO_TIME = np.iinfo(np.int64).min
-SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86400 * 10**6
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 # Dates with no year are first read as in this one, which has every day.
 ANY_YEAR = 2000
+LEAP = 20 * DAY  # A step that only a wrong month explains.
+_NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _BLOCK_ROWS = 2**15  # Few enough for every intermediate array to stay in the cache.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
-_MONTH_STARTS = (
-    np.arange(f"{_FIRST_YEAR}-01", f"{_LAST_YEAR + 1}-02", dtype="datetime64[M]")
-    .astype("datetime64[D]")
-    .astype(np.int64)
-)
+_MONTHS = np.arange(f"{_FIRST_YEAR}-01", f"{_LAST_YEAR + 1}-02", dtype="datetime64[M]")
+_MONTH_STARTS = _MONTHS.astype("datetime64[D]").astype(np.int64)
 
 
 class AmbiguousDateError(ValueError):
@@ -35,9 +35,7 @@ class AmbiguousDateError(ValueError):
 
 
 class Order(NamedTuple):
-    """An order of day, month and year from outside a column."""
-
-    name: str  # one of ORDERS, or "ydm"
+    name: str  # one of ORDERS, or "ydm", as given from outside a column
     is_binding: bool  # or else it serves only where the dates leave the order open
 
 
@@ -50,6 +48,16 @@ class Stamps:
     order: str | None = None  # where the dates left a choice
     yearless: bool = False
 
+    def at(self, clock: "Stamps") -> "Stamps":
+        """These dates at the times of day in another column."""
+        wall = _on_days(self.wall, clock.wall)
+        return replace(clock, wall=wall, order=self.order, yearless=self.yearless)
+
+    def set_offset(self, rows: Rows, offset: Micros | int) -> None:
+        if self.offsets is None:
+            self.offsets = np.full(len(self.wall), NO_TIME)
+        self.offsets[rows] = offset
+
 
 def is_rising(times: Micros) -> bool:
     return bool((times[1:] > times[:-1]).all())
@@ -59,65 +67,55 @@ def spell(time: int | np.int64) -> str:
     return str(pd.Timestamp(int(time), unit="us"))
 
 
-def parse_stamps(
-    cells: NDArray[np.bytes_],
-    report: Report,
-    *,
-    dated: bool,
-    clock: Micros | None = None,
-    order: Order | None = None,
-) -> Stamps:
-    """Parse dates with their times or, unless `dated`, times of day alone.
-
-    `clock` is the time of day from another column.
-    """
-    stamps = Stamps(np.full(len(cells), NO_TIME))
-    undecided = []
+def parse_stamps(cells: Texts, report: Report, order: Order | None, clock: Stamps | None) -> Stamps:
+    """Dates with their times, or times of day alone. `clock` is from a column beside dates."""
+    stamps, usual = Stamps(np.full(len(cells), NO_TIME)), usual_shape(cells)
+    # Dates that are three numbers in an order yet to be settled, as the digits AABBCCCC.
+    open_dates = np.zeros(len(cells), np.int32)
     for rows, shape, fields in _shapes_in_blocks(cells):
-        if shape.has_date != dated:
+        if usual and shape.has_date != usual.has_date:
             continue
-        time = _time_of_day(shape, fields) if clock is None else clock[rows]
+        time = _time_of_day(shape, fields)
         stamps.twelve_hour |= shape.half is not None
+        stamps.yearless |= shape.has_date and not shape.has_year
         if shape.sign:
-            if stamps.offsets is None:
-                stamps.offsets = np.full(len(cells), NO_TIME)
             minutes = fields["zone_hour"] * 60 + fields.get("zone_minute", 0)
             time[minutes > 14 * 60] = NO_TIME
-            stamps.offsets[rows] = shape.sign * minutes.astype(np.int64) * MINUTE
+            stamps.set_offset(rows, shape.sign * minutes.astype(np.int64) * MINUTE)
         elif shape.zone:
             stamps.abbreviations.setdefault(shape.zone, []).append(rows)
-        if not shape.has_date:
+        a, b, c = fields.get("a"), fields.get("b", shape.month or 0), fields.get("c", ANY_YEAR)
+        if a is None:
             stamps.wall[rows] = time
-            continue
-        stamps.yearless |= not shape.has_year
-        a, b = fields["a"], fields.get("b", shape.month)
-        c = fields["c"] if shape.has_year else np.full(len(a), ANY_YEAR)
-        a_digits, c_digits = (_digits(shape, part) for part in "ac")
-        if a_digits == 4 or shape.mark == "年":
+        elif shape.digits("a") == 4 or shape.mark == "年":
             month, day = (c, b) if order and order.name == "ydm" else (b, c)
-            stamps.wall[rows] = _join(a, month, day, time)
-        elif shape.mark == "月":
-            stamps.wall[rows] = _join(c, a, b, time)
-        elif shape.month:
-            stamps.wall[rows] = _join(c, b, a, time)
+            stamps.wall[rows] = join(a, month, day, time)
+        elif shape.month or shape.mark == "月":
+            stamps.wall[rows] = join(c, b, a, time) if shape.month else join(c, a, b, time)
         else:
-            undecided.append(_Undecided(rows, shape.mark, c_digits != 2, a, b, c, time))
-    if order and order.is_binding:
-        for group in undecided:
-            stamps.wall[group.rows] = group.read(order.name)
-    elif undecided:
-        stamps.order = _settle_order(
-            stamps.wall, undecided, cells, order.name if order else None, report
-        )
+            stamps.wall[rows], open_dates[rows] = time, np.maximum(1, (a * 100 + b) * 10**4 + c)
+    if len(rows := np.flatnonzero(open_dates)):
+        which, dates = pd.factorize(open_dates[rows])
+        a, b, c, time = dates // 10**6, dates // 10**4 % 100, dates % 10**4, stamps.wall[rows]
+        days = {"dmy": join(c, b, a), "mdy": join(c, a, b), "ymd": join(a, b, c)}
+        if order and order.is_binding and order.name in days:
+            chosen = order.name
+        else:
+            examples = cells[rows[np.maximum.accumulate(which).searchsorted(range(len(dates)))]]
+            within_days = len(rows) > len(dates) and bool(np.ptp(clock.wall if clock else time))
+            chosen, stamps.order = _settle_order(days, examples, within_days, order, report)
+        stamps.wall[rows] = _on_days(days[chosen][which], time)
     return stamps
 
 
-def _digits(shape: Shape, field: str) -> int:
-    start, end = shape.spans.get(field, (0, 0))
-    return end - start
+def usual_shape(cells: Texts) -> Shape | None:
+    """The fullest shape in a sample: midnight may be written as a date alone."""
+    sample = {cell.translate(_NO_DIGITS) for cell in [*cells[:50], *cells[:: len(cells) // 50 + 1]]}
+    shapes = filter(None, (shape_of(cell.decode(errors="replace")) for cell in sorted(sample)))
+    return max(shapes, key=lambda shape: (shape.has_date, len(shape.spans)), default=None)
 
 
-def _shapes_in_blocks(cells: NDArray[np.bytes_]) -> Iterator[tuple[Rows, Shape, Fields]]:
+def _shapes_in_blocks(cells: Texts) -> Iterator[tuple[Rows, Shape, Fields]]:
     """Rows of one shape that is a time, and each numeric field of those rows."""
     width = -(-cells.dtype.itemsize // 8) * 8
     for start in range(0, len(cells), _BLOCK_ROWS):
@@ -159,7 +157,7 @@ def _fields(digits: NDArray[np.uint8], shape: Shape) -> Fields:
 
 
 def _time_of_day(shape: Shape, fields: Fields) -> Micros:
-    if not shape.has_clock:
+    if "hour" not in fields:
         return np.zeros(len(fields["a"]), np.int64)
     hour, minute, second = fields["hour"], fields.get("minute", 0), fields.get("second", 0)
     if shape.half is not None:
@@ -171,9 +169,9 @@ def _time_of_day(shape: Shape, fields: Fields) -> Micros:
     return time
 
 
-def _join(year: Any, month: Any, day: Any, time: Micros) -> Micros:
+def join(year: Any, month: Any, day: Any, time: Any = 0) -> Micros:
     """Microseconds since 1970, or NO_TIME where the calendar has no such day."""
-    if year.min() < 100:
+    if np.min(year, initial=100) < 100:
         year = np.where(year < 100, np.where(year < 69, year + 2000, year + 1900), year)
     months = (year - _FIRST_YEAR) * 12 + (month - 1)
     days = _MONTH_STARTS.take(months, mode="clip") + (day - 1)
@@ -183,121 +181,62 @@ def _join(year: Any, month: Any, day: Any, time: Micros) -> Micros:
     return np.where(real, days * DAY + time, NO_TIME)
 
 
-def clock_from_parts(parts: list[NDArray[np.float64]]) -> Micros:
-    """From a column of hours, and any of minutes and seconds."""
-    time = np.zeros(len(parts[0]))
-    for part, unit in zip(parts, (HOUR, MINUTE, SECOND), strict=False):
-        time += np.rint(np.clip(part, -1e6, 1e6) * unit)
-    return np.where((time >= 0) & (time <= DAY), time, NO_TIME).astype(np.int64)
-
-
-def stamps_from_parts(parts: list[NDArray[np.float64]]) -> Stamps:
-    """From columns of year, month and day, and any of hour, minute and second."""
-    whole = np.isfinite(parts).all(axis=0) & (np.abs(parts) < 10000).all(axis=0)
-    year, month, day, *clock = (np.where(whole, part, 0) for part in parts)
-    time = clock_from_parts(clock) if clock else np.zeros(len(year), np.int64)
-    return Stamps(_join(year.astype(int), month.astype(int), day.astype(int), time))
-
-
-@dataclass
-class _Undecided:
-    """Rows of one shape whose date is three numbers that do not start with a full year."""
-
-    rows: Rows
-    mark: str
-    ends_in_year: bool
-    a: Any
-    b: Any
-    c: Any
-    time: Micros
-
-    def read(self, order: str) -> Micros:
-        if order[0] == "y" and self.ends_in_year:
-            return np.full(len(self.time), NO_TIME)
-        parts = dict(zip(order, (self.a, self.b, self.c), strict=True))
-        return _join(parts["y"], parts["m"], parts["d"], self.time)
+def _on_days(days: Micros, clock: Micros) -> Micros:
+    return np.where((days != NO_TIME) & (clock != NO_TIME), days // DAY * DAY + clock, NO_TIME)
 
 
 def _settle_order(
-    wall: Micros,
-    groups: list[_Undecided],
-    cells: NDArray[np.bytes_],
-    fallback: str | None,
-    report: Report,
-) -> str | None:
-    """Fill the groups' rows of `wall` under the one order that the whole column supports."""
-    orders = ["dmy", "mdy"] if all(group.ends_in_year for group in groups) else list(ORDERS)
-    readings = {order: wall.copy() for order in orders}
-    for order, reading in readings.items():
-        for group in groups:
-            reading[group.rows] = group.read(order)
-    valid = {order: reading != NO_TIME for order, reading in readings.items()}
+    days: dict[str, Micros], cells: Texts, within_days: bool, hint: Order | None, report: Report
+) -> tuple[str, str | None]:
+    """The order to read in, and the same if no other fits. `days` are `cells` in each order."""
+    valid = {order: days[order] != NO_TIME for order in ORDERS}
     most = max(real.sum() for real in valid.values())
-    fitting = [order for order in orders if valid[order].sum() == most]
+    fitting = [order for order in ORDERS if valid[order].sum() == most]
     only_day, only_month = valid["dmy"] & ~valid["mdy"], valid["mdy"] & ~valid["dmy"]
-    if (
-        only_day.any()
-        and only_month.any()
-        and not (most and fitting == ["ymd"] and valid["ymd"][only_day | only_month].all())
-    ):
+    is_year_first = fitting == ["ymd"] and valid["ymd"][only_day | only_month].all()
+    if only_day.any() and only_month.any() and not is_year_first:
         first, second = (quoted(cells[only.argmax()].decode()) for only in (only_day, only_month))
         raise report.error(f"{first} has the day first but {second} the month; write them alike")
-    if not most:
-        return None
-
-    mark = max(groups, key=lambda group: len(group.time)).mark
-    left, reason = _narrow(fitting, readings, mark)
-    differ = np.any([readings[order] != readings[left[0]] for order in left], axis=0)
-    if differ.any():
-        if fallback not in left:
+    shape = usual_shape(cells)
+    assert shape is not None
+    left, reason = _narrow({o: days[o][valid[o]] for o in fitting}, within_days, shape.mark)
+    if (differ := np.any([days[order] != days[left[0]] for order in left], axis=0)).any():
+        if hint is None or hint.name not in left:
             row = int(differ.argmax())
-            raise _ambiguity(cells[row].decode(), {o: readings[o][row] for o in left}, report)
-        left, reason = [str(fallback)], ", which this column alone leaves open"
-    wall[:] = readings[left[0]]
-    if len(left) > 1:
-        return None
-    report.note(f"dates are {ORDERS[left[0]]}{reason}")
-    return left[0]
+            offers = ", or ".join(_offer(order, days[order][row], shape) for order in left)
+            raise AmbiguousDateError(f"{report.source}{cells[row].decode()!r} could be {offers}")
+        left, reason = [hint.name], ", which this column alone leaves open"
+    if len(left) == 1:
+        report.note(f"dates are {ORDERS[left[0]]}{reason}")
+    return left[0], left[0] if len(left) == 1 else None
 
 
-def _narrow(orders: list[str], readings: dict[str, Micros], mark: str) -> tuple[list[str], str]:
+def _narrow(days: dict[str, Micros], within_days: bool, mark: str) -> tuple[list[str], str]:
     """Of orders that all give real dates, those that make sense as a log, and why."""
+    orders, steps = list(days), {order: np.diff(np.sort(days[order])) for order in days}
     if len(orders) == 1:
         return orders, ""
-    steps = {o: np.diff(np.unique(readings[o][readings[o] != NO_TIME])) for o in orders}
     spans = {order: int(steps[order].sum()) for order in orders}
-    # A wrong order turns each midnight into a leap of a month or a year.
-    leaps = {order: int((steps[order] > 20 * DAY).sum()) for order in orders}
-    smooth = [order for order in orders if leaps[order] == min(leaps.values())]
-    if len(smooth) == 1:
-        own = steps[smooth[0]]
-        # Daily rows from 01/01 to 01/12 could as well be monthly ones.
-        if (
-            len(own)
-            and np.median(own) < DAY
-            and 2 * spans[smooth[0]] < min(spans[order] for order in orders if order != smooth[0])
-        ):
-            return smooth, ", the only order in which the days follow one another"
+    # A wrong order turns each midnight into a leap of a month or a year. But daily rows from 01/01
+    # to 01/12 could as well be monthly ones.
+    leaps = {order: int((steps[order] > LEAP).sum()) for order in orders}
+    best, *rest = sorted(orders, key=leaps.__getitem__)
+    if within_days and all(leaps[best] < leaps[o] and 2 * spans[best] < spans[o] for o in rest):
+        return [best], ", the only order in which the days follow one another"
     if "ymd" in orders:
-        year_last = [order for order in orders if order != "ymd"]
-        tightest = min(spans[order] for order in year_last)
+        tightest = min(spans[order] for order in orders if order != "ymd")
         if 10 * spans["ymd"] < tightest:
             return ["ymd"], ", the only order in which the dates lie close together"
         if mark != "-" or 10 * tightest < spans["ymd"]:
-            orders = year_last
+            orders.remove("ymd")
     if mark == "." and "dmy" in orders:
         return ["dmy"], ", as dates with dots are"
     return orders, ""
 
 
-def _ambiguity(cell: str, readings: dict[str, np.int64], report: Report) -> AmbiguousDateError:
-    shape = shape_of(cell)
-    assert shape is not None
-    codes = {"d": "%d", "m": "%m", "y": {4: "%Y", 0: ""}.get(_digits(shape, "c"), "%y")}
-    choices = []
-    for order, time in readings.items():
-        date = shape.mark.join(codes[part] for part in order if codes[part])
-        moment = pd.Timestamp(int(time), unit="us")
-        spelt = f"{moment:%B %Y (%Y-%m-%d)}" if shape.has_year else f"{moment:%B}"
-        choices.append(f"{moment.day} {spelt} with --time-format {quoted(date)}")
-    return AmbiguousDateError(f"{report.source}{quoted(cell)} could be {', or '.join(choices)}")
+def _offer(order: str, day: np.int64, shape: Shape) -> str:
+    codes = {"d": "%d", "m": "%m", "y": {4: "%Y", 0: ""}.get(shape.digits("c"), "%y")}
+    form = shape.mark.join(codes[part] for part in order if codes[part])
+    moment = pd.Timestamp(int(day), unit="us")
+    spelt = f"{moment:%B %Y (%Y-%m-%d)}" if shape.has_year else f"{moment:%B}"
+    return f"{moment.day} {spelt} with --time-format {quoted(form)}"

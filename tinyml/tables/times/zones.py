@@ -3,17 +3,19 @@
 import contextlib
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.tables.times.stamps import DAY, HOUR, MINUTE, NO_TIME, Micros, Stamps, spell
+from tinyml.readings.clock import DAY, HOUR, MINUTE
+from tinyml.readings.report import Report, count, quoted
+from tinyml.tables.times.stamps import NO_TIME, Micros, Stamps, is_rising, spell
 
 # Hours from UTC. CST and IST are left out: each names several zones.
-_ABBREVIATIONS = {
+ABBREVIATIONS = {
     name: hours
     for hours, names in {
         -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "PDT MST", -6: "MDT", -5: "CDT EST",
@@ -48,37 +50,30 @@ def named_zone(name: str | tzinfo) -> tzinfo:
     for known in available_timezones():
         if known.lower() == name.lower().replace(" ", "_"):
             return ZoneInfo(known)
-    if name.upper() in _ABBREVIATIONS:
-        return timezone(timedelta(hours=_ABBREVIATIONS[name.upper()]))
+    if name.upper() in ABBREVIATIONS:
+        return timezone(timedelta(hours=ABBREVIATIONS[name.upper()]))
     raise ValueError(f"{quoted(name)} is no time zone; give one like Europe/Berlin or UTC+08:00")
 
 
-def is_abbreviation(word: str) -> bool:
-    return word in _ABBREVIATIONS or word in ("CST", "IST")
-
-
-def zone_in_name(name: str, given: tzinfo | None, report: Report) -> tzinfo | None:
+def zone_in_name(name: str, given: tzinfo | None) -> tzinfo | None:
     """The zone in a column's name: `Time (UTC)`, `Date Time, GMT-05:00`, `Time (EST/EDT)`."""
-    pattern = r"(?<![a-z])(?:(?:UTC|GMT) ?[-+]\d[\d:]*|[a-z]{4,}/[a-z_/]+)"
+    pattern = r"(?<![a-z])(?:(?:UTC|GMT)(?: ?[-+]\d[\d:]*|(?![a-z/]))|(?!date/)[a-z]{4,}/[a-z_/]+)"
     for candidate in re.findall(pattern, name.replace("−", "-"), re.IGNORECASE):
         with contextlib.suppress(ValueError):
-            if candidate.lower() != "date/time":
-                return named_zone(candidate)
-    # In small letters, `est` or `wet` could be any word.
-    found = [
-        w.upper()
-        for w in re.findall("[A-Za-z]+", name)
-        if w.isupper() or w.lower() in ("utc", "gmt")
-    ]
-    found = list(dict.fromkeys(word for word in found if len(word) > 2 and is_abbreviation(word)))
-    if len(found) == 2:  # Winter's and summer's.
-        pair = {_ABBREVIATIONS.get(word, -6) for word in found}
+            return named_zone(candidate)
+    words = re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", name)
+    known = _offsets(given, is_american="CDT" in words)
+    hours = {known[word] for word in words if word in known}
+    if len(hours) == 2:  # Winter's and summer's.
         zones = [*filter(None, [given]), *map(ZoneInfo, _CHANGING_ZONES)]
-        return next((zone for zone in zones if set(_own_names(zone).values()) == pair), None)
-    hours = _ABBREVIATIONS | (_own_names(given) if given else {})
-    if found and found[0] not in hours and given:
-        report.caution(f"{found[0]} in the header names no one zone; times are taken to be {given}")
-    return timezone(timedelta(hours=hours[found[0]])) if found and found[0] in hours else None
+        return next((zone for zone in zones if set(_own_names(zone).values()) == hours), None)
+    return timezone(timedelta(hours=hours.pop())) if hours else None
+
+
+def _offsets(given: tzinfo | None, is_american: bool) -> dict[str, float]:
+    """The hours of each abbreviation. Those of the user's zone come before the usual ones."""
+    own = _own_names(given) if given else {}
+    return ABBREVIATIONS | ({"CST": -6} if is_american else {}) | own
 
 
 def _own_names(zone: tzinfo) -> dict[str, float]:
@@ -88,71 +83,41 @@ def _own_names(zone: tzinfo) -> dict[str, float]:
 
 
 def follows_clock_changes(wall: Micros, zone: tzinfo) -> bool:
-    """Whether times step more evenly if they changed with the clocks of `zone`."""
-    if len(wall := wall[wall != NO_TIME]) < 3:
-        return False
-    try:
-        instants = localize(wall, np.zeros(len(wall), np.intp), zone, Report())
-    except ValueError:
-        return False
-    steps, usual = np.diff(instants), np.median(np.diff(wall))
-    return bool(np.abs(steps - usual).sum() < np.abs(np.diff(wall) - usual).sum())
+    """Whether times skip or repeat an hour just where the clocks of `zone` did."""
+    wall = wall[wall != NO_TIME]
+    summer, winter = _localized(wall, zone, True), _localized(wall, zone, False)
+    repeats = not is_rising(np.sort(wall[summer != winter]))
+    skips = (np.diff(wall - summer) > 0) & (np.diff(summer) < HOUR + MINUTE)
+    return bool((summer != NO_TIME).all() and (repeats or skips.any()))
 
 
 def resolve_abbreviations(stamps: Stamps, zone: tzinfo | None, report: Report) -> None:
-    """Turn abbreviations into offsets. Those of the user's `zone` come before the usual ones."""
-    if not stamps.abbreviations:
-        return
-    hours = dict(_ABBREVIATIONS)
-    if stamps.twelve_hour or "CDT" in stamps.abbreviations:
-        hours["CST"] = -6
-    hours |= _own_names(zone) if zone else {}
-    unknown = [name for name in stamps.abbreviations if name not in hours]
-    if unknown:
-        if zone is not None:
-            raise report.error(f"{listed(unknown)} is not a name of the zone {zone}")
-        report.caution(f"{listed(unknown)} names no one zone and is ignored; give --timezone")
+    """Turn abbreviations into offsets."""
+    hours = _offsets(zone, stamps.twelve_hour or "CDT" in stamps.abbreviations)
     for name, groups in stamps.abbreviations.items():
         if name in hours:
-            if stamps.offsets is None:
-                stamps.offsets = np.full(len(stamps.wall), NO_TIME)
             for rows in groups:
-                stamps.offsets[rows] = int(hours[name] * HOUR)
+                stamps.set_offset(rows, int(hours[name] * HOUR))
             if hours[name]:
                 report.note(f"read {name} as {timezone(timedelta(hours=hours[name]))}")
+        elif zone and name.endswith("T"):
+            raise report.error(f"{quoted(name)} is not a name of the zone {zone}")
+        else:
+            advice = "" if zone else "; give --timezone"
+            report.caution(f"{quoted(name)} names no one zone and is ignored{advice}")
 
 
-def written_offsets(all_stamps: list[Stamps]) -> tuple[Micros, Micros]:
-    """Instants and offsets of the rows at each end of every run of one offset."""
-    instants, offsets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for stamps in all_stamps:
-        if stamps.offsets is not None:
-            own = np.where(stamps.wall == NO_TIME, NO_TIME, stamps.offsets)
-            changes = np.flatnonzero(own[1:] != own[:-1])
-            rows = np.concatenate([[0], changes, changes + 1, [len(own) - 1]])
-            rows = rows[own[rows] != NO_TIME]
-            instants.append(stamps.wall[rows] - stamps.offsets[rows])
-            offsets.append(stamps.offsets[rows])
-    return np.concatenate(instants), np.concatenate(offsets)
-
-
-def shared_zone(offsets: Micros) -> tzinfo | None:
+def shared_zone(offsets: set[int]) -> tzinfo:
     """One offset is kept, and several become UTC."""
-    if not len(offsets):
-        return None
-    first = int(offsets[0])
-    return timezone(timedelta(microseconds=first)) if first and (offsets == first).all() else UTC
+    return timezone(timedelta(microseconds=int(min(offsets)))) if len(offsets) == 1 else UTC
 
 
-def zone_behind(instants: Micros, offsets: Micros) -> tzinfo | None:
-    """A zone whose clocks show these offsets at these instants."""
+def zone_behind(wall: Micros, offsets: Micros) -> tzinfo | None:
+    """A zone whose clocks show these times with these offsets."""
     if (offsets == offsets[0]).all():
-        return shared_zone(offsets)
-    for name in _CHANGING_ZONES:
-        local = time_index(instants, ZoneInfo(name)).tz_localize(None)
-        if (local.to_numpy().view(np.int64) - instants == offsets).all():
-            return ZoneInfo(name)
-    return None
+        return shared_zone({offsets[0]})
+    shown = (time_index(wall - offsets, ZoneInfo(name)) for name in _CHANGING_ZONES)
+    return next((t.tz for t in shown if t.tz_localize(None).equals(time_index(wall, None))), None)
 
 
 def time_index(instants: Micros, zone: tzinfo | None) -> pd.DatetimeIndex:
@@ -201,11 +166,9 @@ def _runs_backward(wall: Micros) -> bool:
     return bool((steps < 0).sum() > (steps > 0).sum())
 
 
-def repeated_hour(wall: Micros, values: list[NDArray[np.float64]], is_zoneless: bool) -> int | None:
+def repeated_hour(wall: Micros, values: list[NDArray[Any]], is_zoneless: bool) -> int | None:
     """The row at which one sensor's times start through an hour again, if they do."""
     steps = np.diff(wall)
-    if (steps > 0).all() or (steps < 0).all():
-        return None
     if backward := _runs_backward(wall):
         wall, steps, values = wall[::-1], -steps[::-1], [column[::-1] for column in values]
     if (steps < 0).mean() > 0.2 or not (steps > 0).any():
@@ -230,10 +193,7 @@ def repeated_hour(wall: Micros, values: list[NDArray[np.float64]], is_zoneless: 
         suspect |= repeats & (doubled | (-steps[backs] > min(usual / 2, 5 * MINUTE)))
     for row in backs[suspect] + 1:
         # Rows that merely appear twice, as where two exports were joined, lose nothing.
-        window = np.arange(max(0, row - 3600), row)
-        twins = window[wall[window] == wall[row]]
-        if not len(twins) or not all(
-            np.array_equal(column[twins[-1]], column[row], equal_nan=True) for column in values
-        ):
+        twins = [at for at in range(max(0, row - 3600), row) if wall[at] == wall[row]]
+        if not twins or not all(np.array_equal(v[twins[-1]], v[row], True) for v in values):
             return int(len(wall) - 1 - row if backward else row)
     return None
