@@ -40,6 +40,7 @@ _HOMES = {
     "show_config": "runtime.config",
     "solve_lstm": "problems.lstm",
     "solve_softmax": "problems.softmax",
+    "to_c": "conversion.c_export.model",
     "to_onnx": "conversion.onnx_export.model",
 }
 
@@ -47,6 +48,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from tinyml.classification.classifier import TableClassifier as TableClassifier
+    from tinyml.conversion.c_export.model import to_c as to_c
     from tinyml.conversion.keras_import.model import from_keras as from_keras
     from tinyml.conversion.onnx_export.model import to_onnx as to_onnx
     from tinyml.conversion.onnx_import.model import from_onnx as from_onnx

@@ -1,14 +1,20 @@
-"""Turn a Keras, ONNX or tinyml model into a tinyml model file, or into ONNX."""
+"""Turn a Keras, ONNX or tinyml model into a tinyml model file, ONNX or a C header."""
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+
+from tinyml.cli.outputs import check_outputs
+
+_KINDS = {"tinyml": "model", "onnx": "model in ONNX", "c": "header that tinyml wrote"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a .keras, .h5, .onnx or tinyml file")
     parser.add_argument(
-        "destination", metavar="DESTINATION", help="ONNX if it ends in .onnx, or else a tinyml file"
+        "destination",
+        metavar="DESTINATION",
+        help="ONNX if it ends in .onnx, C if it ends in .h, or else a tinyml file",
     )
     names = {"nargs": "+", "default": [], "metavar": "NAME"}
     for option, text in (
@@ -19,13 +25,30 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dtype", choices=["float32", "float64"], help="of an ONNX destination (default: float32)"
     )
+    parser.add_argument(
+        "--window",
+        type=_steps_or_none,
+        default=SUPPRESS,
+        metavar="STEPS",
+        help="the length of sequence that the network was trained on, or 'none' to carry its state",
+    )
+
+
+def _steps_or_none(text: str) -> int | None:
+    if text.lower() != "none" and not text.isdecimal():
+        raise ArgumentTypeError(f"give a number of steps or 'none', not {text!r}")
+    return int(text) if text.isdecimal() else None
 
 
 def run(arguments: Namespace) -> None:
-    from tinyml.conversion.files import open_model, write_model
+    from tinyml.conversion.files import format_to_write, open_model, write_model
 
     source, destination = arguments.source, arguments.destination
-    if os.path.exists(destination) and os.path.samefile(source, destination):
-        raise ValueError(f"{destination} is the source: give the result another name")
-    write_model(open_model(source, arguments.outputs, arguments.zero), destination, arguments.dtype)
+    kind = _KINDS[format_to_write(destination)]
+    if os.path.exists(destination):
+        if os.path.samefile(source, destination):
+            raise ValueError(f"{destination} is the source: give the result another name")
+        check_outputs({kind: destination}, [])
+    model = open_model(source, arguments.outputs, arguments.zero)
+    write_model(model, destination, arguments.dtype, getattr(arguments, "window", "auto"))
     print(f"wrote {destination}", file=sys.stderr)

@@ -9,6 +9,7 @@ _SIGNATURES = {
     "model": rb"PK\x03\x04.{26}header\.json",
     "plot": rb"\x89PNG|\xff\xd8\xff|%PDF|(<\?xml.*)?<svg",
     "model in ONNX": rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a]",
+    "header that tinyml wrote": rb"/\* Written by tinyml ",
 }
 
 

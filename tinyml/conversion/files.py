@@ -7,7 +7,11 @@ from typing import Any
 
 import tinyml
 from tinyml.conversion.refusals import ConversionError
+from tinyml.models.layers.network import Network
+from tinyml.runtime.model_file.fields import Fields
 
+_OTHERS_FILES = ".keras", ".h5", ".hdf5", ".pt", ".pth", ".pb", ".tflite"
+_SOURCE_FILES = ".c", ".cc", ".cpp", ".cxx", ".ino"
 _PYTORCH = (
     "is a PyTorch or pickle file, which can run code, so tinyml does not open it: export the model "
     "with torch.onnx.export, or pass its state_dict to from_state_dict"
@@ -42,14 +46,31 @@ def open_model(path: str, outputs: Sequence[str] = (), zero: Sequence[str] = ())
     return tinyml.from_keras(path) if kind == "keras" else tinyml.load(path)
 
 
-def write_model(model: Any, path: str, dtype: str | None = None) -> None:
-    """As ONNX if the name ends in .onnx, and otherwise as a tinyml model file."""
+def format_to_write(path: str) -> str:
+    """By the name's ending: "onnx", "c" or "tinyml"."""
     ending = os.path.splitext(path)[1].lower()
-    if ending == ".onnx":
-        tinyml.to_onnx(model, path, dtype=dtype or "float32")
-    elif ending in (".keras", ".h5", ".hdf5", ".pt", ".pth", ".pb", ".tflite"):
-        raise ValueError(f"tinyml cannot write {ending} files: end the name with .tinyml or .onnx")
-    elif dtype:
+    if ending in _OTHERS_FILES + _SOURCE_FILES:
+        raise ValueError(
+            f"tinyml cannot write {ending} files: end the name with .tinyml, .onnx, or .h for C"
+        )
+    return {".onnx": "onnx", ".h": "c", ".hpp": "c"}.get(ending, "tinyml")
+
+
+def write_model(
+    model: Any, path: str, dtype: str | None = None, window: int | str | None = "auto"
+) -> None:
+    """In the format that the name says. A `window` takes the place of the network's own."""
+    kind = format_to_write(path)
+    if dtype and kind != "onnx":
         raise ValueError("--dtype applies only to an ONNX destination")
+    if kind == "c":
+        tinyml.to_c(model, path, window=window)
+        return
+    if window != "auto":
+        if not isinstance(model, Network):
+            raise ValueError(f"--window applies to a network, not to a {type(model).__name__}")
+        model = Network._from_fields(Fields(model._to_fields() | {"window": window}))
+    if kind == "onnx":
+        tinyml.to_onnx(model, path, dtype=dtype or "float32")
     else:
         model.save(path)

@@ -1,0 +1,1 @@
+"""A model as one C header. The mathematics is in include/; the modules write weights and calls."""
