@@ -17,13 +17,14 @@ from benchmarks import recurrent_peers as peers
 from benchmarks.harness import Table, median_times
 
 SHAPES = [(96, 64, 5, 16), (96, 64, 5, 32), (96, 64, 5, 64), (24, 32, 3, 8), (48, 37, 7, 50)]
-TARGETS = {"float32": "mean 3×", "float64": "mean 4×"}
+TARGETS = {"float32": "mean 3.5×", "float64": "mean 4×"}
 BATCHES, RATE, DECAY = 6, 0.005, 0.01
 
 
 def _pytorch_epoch(model: Any, batches: list[tuple[Any, Any]]) -> peers.Call:
-    rnn = peers.torch_module(model.layer).train()
-    head = [torch.tensor(part, requires_grad=True) for part in (model.weight, model.bias)]
+    _, layer, dense = model.layers
+    rnn = peers.torch_module(layer).train()
+    head = [torch.tensor(part, requires_grad=True) for part in (dense.weight, dense.bias)]
     parameters = [*rnn.parameters(), *head]
     optimiser = torch.optim.AdamW(parameters, RATE, weight_decay=DECAY, fused=True)
     tensors = [(torch.tensor(x), torch.tensor(y)) for x, y in batches]
@@ -61,9 +62,10 @@ def _jax_epoch(model: Any, batches: list[tuple[Any, Any]], hoisted: bool) -> pee
 
         return (jax.tree.map(moved, weights, means, squares), means, squares, count + 1), loss
 
-    weights = [*peers.jax_tensors(model.layer), jnp.array(model.weight), jnp.array(model.bias)]
+    _, layer, dense = model.layers
+    weights = [*peers.jax_tensors(layer), jnp.array(dense.weight), jnp.array(dense.bias)]
     zeros = jax.tree.map(jnp.zeros_like, weights)
-    start = weights, zeros, zeros, jnp.ones((), model.bias.dtype)
+    start = weights, zeros, zeros, jnp.ones((), dense.dtype)
     data = tuple(jnp.array(part) for part in zip(*batches, strict=True))
     epoch = jax.jit(lambda state, data: jax.lax.scan(step, state, data))
     return lambda: float(epoch(start, data)[1].mean())
