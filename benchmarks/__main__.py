@@ -10,6 +10,7 @@ from importlib import import_module
 SUITES = [
     "forecasting",
     "commands",
+    "defaults",
     "forward",
     "imported",
     "shapes",

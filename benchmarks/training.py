@@ -1,7 +1,10 @@
-"""One training epoch through `fit`, set-up included. Shapes are (T, B, D, H).
+"""One training epoch through `fit`. Shapes are (T, B, D, H).
 
 Every side starts from the same weights and takes the same AdamW steps on the same batches, with
 clipping. The peers are given normalised data; tinyml normalises inside its time.
+
+The peers' set-up and compilation are not timed. tinyml's set-up is: a fit of ten epochs, the fewest
+that the default patience allows, shares it, and the notes give a fit of one epoch.
 """
 
 import itertools
@@ -14,11 +17,12 @@ import torch
 
 import tinyml
 from benchmarks import recurrent_peers as peers
+from benchmarks.forward import peak_flops
 from benchmarks.harness import Table, median_times
 
 SHAPES = [(96, 64, 5, 16), (96, 64, 5, 32), (96, 64, 5, 64), (24, 32, 3, 8), (48, 37, 7, 50)]
 TARGETS = {"float32": "mean 3.5×", "float64": "mean 4×"}
-BATCHES, RATE, DECAY = 6, 0.005, 0.01
+BATCHES, EPOCHS, RATE, DECAY = 6, 10, 0.005, 0.01
 
 
 def _pytorch_epoch(model: Any, batches: list[tuple[Any, Any]]) -> peers.Call:
@@ -88,19 +92,27 @@ def _times(cell: str, dtype: str, shape: tuple[int, ...]) -> dict[str, float]:
         random_state=0,
     )
     start = ours.set_params(max_epochs=0).fit(X, y)._model
-    ours.set_params(max_epochs=1)
     scaled = ((X - start.scaling[0]) * start.scaling[1]).astype(dtype).swapaxes(0, 1)
     inputs_by_batch = map(np.ascontiguousarray, np.split(scaled, BATCHES, axis=1))
     batches = list(zip(inputs_by_batch, np.split((y - y.mean()) / y.std(), BATCHES), strict=True))
     calls = {
-        "tinyml": lambda: ours.fit(X, y).loss_curve_[0],
+        "tinyml": lambda: ours.set_params(max_epochs=EPOCHS).fit(X, y).loss_curve_[0],
+        "one epoch": lambda: ours.set_params(max_epochs=1).fit(X, y).loss_curve_[0],
         "PyTorch": _pytorch_epoch(start, batches),
         "JAX": _jax_epoch(start, batches, hoisted=False),
         "JAX (hoisted)": _jax_epoch(start, batches, hoisted=True),
     }
     losses = {name: call() for name, call in calls.items()}
     assert np.allclose(list(losses.values()), losses["tinyml"], rtol=1e-4), losses
-    return median_times(calls, rounds=3)
+    times = median_times(calls, rounds=3)
+    return times | {"tinyml": times["tinyml"] / EPOCHS}
+
+
+def _multiply_adds(cell: str, shape: tuple[int, ...]) -> int:
+    """In an epoch: the gates, their weights' gradient, and the gradient for the state."""
+    steps, batch, inputs, hidden = shape
+    columns = hidden * {"lstm": 4, "gru": 3}[cell]
+    return BATCHES * batch * steps * columns * (2 * (inputs + hidden) + hidden)
 
 
 def run() -> None:
@@ -108,4 +120,8 @@ def run() -> None:
         with Table(f"{cell.upper()} epoch of {BATCHES} batches, {dtype}", target) as table:
             for shape in SHAPES:
                 times = _times(cell, dtype, shape)
-                table.add(str(shape), times, f"{times['PyTorch'] / times['tinyml']:.1f}× PyTorch")
+                alone, ours = times.pop("one epoch"), times["tinyml"]
+                peer = min(time for name, time in times.items() if name != "tinyml")
+                share = 2 * _multiply_adds(cell, shape) / ours / peak_flops(dtype)
+                notes = f"{share:.0%} of peak; {peer / alone:.2f}× as a fit of one epoch"
+                table.add(str(shape), times, f"{notes}; {times['PyTorch'] / ours:.1f}× PyTorch")

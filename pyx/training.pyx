@@ -27,7 +27,7 @@ from recurrent.weights cimport Net, lay_out, output_width, parameter_count, stat
 from simd cimport all_finite
 from training.adamw cimport Update, adamw, gather_sums
 from training.chain cimport Task, pack_stage, run_chain
-from training.inputs cimport sum_moments
+from training.inputs cimport sum_moments, tile_steps
 from training.losses cimport CROSS_ENTROPY, QUANTILE, Loss, LossKind, Total, loss_names
 from training.randomness cimport branch
 from training.stages cimport (
@@ -41,24 +41,29 @@ cnp.import_array()
 LOSSES = loss_names()
 
 
-def add_moments(x, rows, lengths, moments):
-    """Add, to moments[1] and moments[2], each feature's sums of d and d², d = x - moments[0]."""
+def moments_of(x, rows, lengths, centre):
+    """Each feature's sums of d and of d² over these rows of (steps, batch, ·), d = x - centre."""
     cdef Py_ssize_t steps = size_of(x, 0), batch = size_of(x, 1), width = size_of(x, 2)
-    cdef Py_ssize_t count = size_of(rows, 0), r
+    cdef Py_ssize_t count = size_of(rows, 0), size = tile_steps(width) * width, r, at, length
     cdef int real = real_type_of(x)
     cdef Series series = series_of(x, real, steps, batch, width, False)
     cdef const Py_ssize_t* chosen = <Py_ssize_t*>data_of(rows, cnp.NPY_INTP, 1, count)
     cdef const Py_ssize_t* ends = <Py_ssize_t*>data_of(lengths, cnp.NPY_INTP, 1, batch)
-    cdef double* sums = <double*>data_of(moments, cnp.NPY_DOUBLE, 2, size_of(moments, 0), width)
-    if size_of(moments, 0) != 3:
-        raise ValueError("moments must have three rows")
+    tiles = np.zeros((3, tile_steps(width), width))
+    tiles[0] = centre
+    cdef double* tile = <double*>data_of(tiles, cnp.NPY_DOUBLE, 3, 3)
     for r in range(count):
         check_rows(chosen + r, 1, ends, batch, steps)
     with nogil:
-        if real == cnp.NPY_FLOAT:
-            sum_moments(<float*>series.data, series, chosen, count, ends, steps, width, sums)
-        else:
-            sum_moments(<double*>series.data, series, chosen, count, ends, steps, width, sums)
+        for r in range(count):
+            at, length = chosen[r] * series.row_stride, ends[chosen[r]] if ends != NULL else steps
+            if real == cnp.NPY_FLOAT:
+                sum_moments(<float*>series.data + at, series.step_stride, length, width, tile,
+                            tile + size, tile + 2 * size)
+            else:
+                sum_moments(<double*>series.data + at, series.step_stride, length, width, tile,
+                            tile + size, tile + 2 * size)
+    return tiles[1:].sum(axis=1)
 
 
 @cython.final
@@ -79,13 +84,15 @@ cdef class Chain:
     cdef readonly object parameters
 
     def __cinit__(self, cnp.ndarray scaling not None, dtype, int room):
-        self.real, self.dtype, self.memory = real_type_of(np.empty(0, dtype)), dtype, [scaling]
+        self.real, self.dtype, self.memory = real_type_of(np.empty(0, dtype)), dtype, []
         self.itemsize, self.room, self.count = itemsize_of(self.real), max(room, 0) + 1, 1
         self.stages = <Stage*>allocate(self.memory, self.room, sizeof(Stage))
         cdef Stage* stage = self.stages
         stage.kind, stage.every_step = INPUT, True
         stage.outputs = stage.stride = size_of(scaling, 1)
-        stage.constants = data_of(scaling, cnp.NPY_DOUBLE, 2, 2)
+        tiles = scaling[:, None].repeat(tile_steps(stage.outputs), axis=1)
+        stage.constants = data_of(tiles, cnp.NPY_DOUBLE, 3, 2)
+        self.memory.append(tiles)
 
     cdef Stage* start_stage(self, StageKind kind, Py_ssize_t outputs) except NULL:
         """The next stage, with no weights yet. It counts once `self.count` does."""

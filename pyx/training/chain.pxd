@@ -14,7 +14,7 @@ from recurrent.products_back cimport add_bias_gradient, add_weight_gradient, pac
 from recurrent.watch cimport Watch, count_work, refuse_not_finite
 from recurrent.weights cimport pack_panels
 from simd cimport all_finite, copy_row, lanes, load, packed, row_major, store, strided
-from training.inputs cimport normalise
+from training.inputs cimport normalise, tile_steps
 from training.losses cimport Loss, Total, add_loss
 from training.randomness cimport add_noise, branch, drop_out
 from training.slopes cimport activate_back
@@ -74,15 +74,16 @@ cdef inline int read_inputs(
 ) except -1 nogil:
     cdef Py_ssize_t width = task.stages[0].outputs, r, at
     cdef const double* mean = <double*>task.stages[0].constants
+    cdef const double* factor = mean + tile_steps(width) * width
     cdef floating* row
     for r in range(block.count):
         row, at = out + layout.starts[r] * width, block.rows[r] * task.x.row_stride
         if task.x_is_single:
             normalise(row, <float*>task.x.data + at, task.x.step_stride, block.lengths[r], width,
-                      mean, mean + width)
+                      mean, factor)
         else:
             normalise(row, <double*>task.x.data + at, task.x.step_stride, block.lengths[r], width,
-                      mean, mean + width)
+                      mean, factor)
         if task.noise:
             add_noise(row, block.lengths[r] * width, task.noise,
                       branch(branch(task.key, block.rows[r]), 0))

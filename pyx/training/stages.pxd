@@ -32,7 +32,7 @@ cdef struct Stage:
     Activation activation
     double alpha
     void* transposed        # A dense stage's weights, packed for the way back.
-    void* constants         # Rows of means, factors and offsets; the input's are float64.
+    void* constants         # Rows of means, factors and offsets; the input's are float64 tiles.
     Net net
     Series first_state      # A recurrent stage's, the same for every row.
 

@@ -2,7 +2,7 @@ from tinyml.runtime.arrays import Floats, FloatType, Indices
 
 LOSSES: tuple[str, ...]
 
-def add_moments(x: Floats, rows: Indices, lengths: Indices | None, moments: Floats) -> None: ...
+def moments_of(x: Floats, rows: Indices, lengths: Indices | None, centre: Floats) -> Floats: ...
 
 class Chain:
     parameters: Floats

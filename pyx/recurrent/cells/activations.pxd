@@ -34,6 +34,13 @@ cdef inline Ratio[floating] whole(Vec[floating] x) noexcept nogil:
     return ratio
 
 
+cdef inline Ratio[floating] recorded(floating* place, Ratio[floating] ratio) noexcept nogil:
+    """Store its value, and give that back with no division left to do."""
+    cdef Vec[floating] divided = simd.value(ratio)
+    simd.store(place, divided)
+    return whole(divided)
+
+
 cdef inline Ratio[floating] gate(Style style, Vec[floating] x) noexcept nogil:
     if Style is Unusual:
         if style.gate_slope:

@@ -3,7 +3,9 @@
 #   c' = f·c + i·g        h' = o·squash(c')
 
 from cython cimport floating
-from recurrent.cells.activations cimport Style, Usual, gate, gate_slope, squash, squash_slope
+from recurrent.cells.activations cimport (
+    Style, Usual, gate, gate_slope, recorded, squash, squash_slope,
+)
 from recurrent.cells.description cimport LSTM_CELL, OLD_H, Cell
 from recurrent.lone_row cimport MOST_VECTORS, PaddedWeights, Width, add_product, load_sums
 from recurrent.products cimport add_state, sum_inputs_and_state
@@ -54,9 +56,9 @@ cdef inline void update(
             g = squash(style, load(z + 2 * size))
             if records != NULL:
                 record = records + r * net.record_stride + j
-                store(record + INPUT_GATE * slot, value(i))
+                i = recorded(record + INPUT_GATE * slot, i)
                 store(record + FORGET_GATE * slot, f)
-                store(record + CANDIDATE * slot, value(g))
+                g = recorded(record + CANDIDATE * slot, g)
                 store(record + OLD_C * slot, load(c + unit))
             store(c + unit, next_c(i, f, g, load(c + unit)))
     for r in range(rows):
@@ -66,8 +68,8 @@ cdef inline void update(
             squashed = squash(style, load(c + unit))
             if records != NULL:
                 record = records + r * net.record_stride + j
-                store(record + OUTPUT_GATE * slot, value(o))
-                store(record + SQUASHED_C * slot, value(squashed))
+                o = recorded(record + OUTPUT_GATE * slot, o)
+                squashed = recorded(record + SQUASHED_C * slot, squashed)
                 store(record + OLD_H * slot, load(h + unit))
             store(h + unit, next_h(o, squashed))
 

@@ -42,8 +42,7 @@ class Chain:
         for n in weighted:
             own = [next(places) for _ in range(getattr(layers[n], "num_layers", 1))]
             self._places[n] = slice(own[0][0], own[-1][1]), own[0][2]
-            for name, view in self._tensors(n, self.parameters).items():
-                view[...] = _tensors_of(layers[n])[name]
+            self._copy_in(n)
         self.native.pack()
         self.size = len(self.parameters)
 
@@ -94,10 +93,22 @@ class Chain:
         """Every weight, with the kernels' padding. Call `native.pack` after changing it."""
         return self.native.parameters
 
+    def _matrix(self, number: int, vector: Floats) -> Floats:
+        place, stride = self._places[number]
+        return vector[place].reshape(-1, stride)
+
+    def _copy_in(self, number: int) -> None:
+        layer, matrix = self._layers[number], self._matrix(number, self.parameters)
+        if isinstance(layer, Dense):
+            matrix[:-1, : layer.output_size] = layer.weight.T
+            matrix[-1, : layer.output_size] = layer.bias
+        else:
+            columns = layer._gates * layer.hidden_size
+            matrix[:, :columns] = layer._stack.parameters[:, :columns]
+
     def _tensors(self, number: int, vector: Floats) -> dict[str, Floats]:
         """One layer's views of a vector that is laid out as `parameters`."""
-        layer, (place, stride) = self._layers[number], self._places[number]
-        matrix = vector[place].reshape(-1, stride)
+        layer, matrix = self._layers[number], self._matrix(number, vector)
         if isinstance(layer, Recurrent):
             return layer._tensors(matrix)
         return {
@@ -116,26 +127,15 @@ class Chain:
         layers = self._layers.copy()
         for n in self._trained:
             old, tensors = layers[n], self._tensors(n, self.parameters)
-            if isinstance(old, Recurrent):
-                layers[n] = old.from_state_dict(
-                    tensors, batch_first=old.batch_first, dtype=old.dtype, variant=old.variant
-                )
-            elif isinstance(old, Dense):
+            if isinstance(old, Dense):
+                options = {"alpha": old.alpha, "dtype": old.dtype}
                 layers[n] = Dense.from_weights(
-                    tensors["weight"],
-                    tensors["bias"],
-                    old.activation,
-                    alpha=old.alpha,
-                    dtype=old.dtype,
+                    tensors["weight"], tensors["bias"], old.activation, **options
                 )
+            else:
+                options = {"batch_first": old.batch_first, "variant": old.variant}
+                layers[n] = old.from_state_dict(tensors, dtype=old.dtype, **options)
         return layers
-
-
-def _tensors_of(layer: Any) -> dict[str, Floats]:
-    tensors: dict[str, Floats] = (
-        layer._tensors() if isinstance(layer, Recurrent) else layer.state_dict()
-    )
-    return tensors
 
 
 def precision_of(layers: Sequence[Layer]) -> FloatType:

@@ -9,6 +9,7 @@ from tinyml.models.layers.batches import Batch
 from tinyml.runtime.arrays import Floats, Indices
 
 _NUMBERS_PER_CALL = 2**24  # Ctrl-C gets in between calls.
+_ROUNDING = 4 * np.finfo(np.float64).eps  # A smaller spread, beside the mean, is none.
 
 
 def unit_scaling(columns: int) -> Floats:
@@ -27,16 +28,18 @@ def standard_scaling(batch: Batch, rows: Indices) -> Floats:
     if count == 0:
         raise ValueError(f"{batch.name} has no steps to learn from")
     # Sums of differences from one reading lose nothing to a large offset.
-    moments = np.zeros((3, columns))
-    moments[0] = batch.x[0, rows[0]]
+    centre, moments = batch.x[0, rows[0]].astype(np.float64), np.zeros((2, columns))
     chunk = 1 + _NUMBERS_PER_CALL // (steps * columns)
-    for first in range(0, len(rows), chunk):
-        native.add_moments(batch.x, rows[first : first + chunk], batch.lengths, moments)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for first in range(0, len(rows), chunk):
+            moments += native.moments_of(
+                batch.x, rows[first : first + chunk], batch.lengths, centre
+            )
     if not np.isfinite(moments).all():
         raise batch.not_finite_error()
-    shift = moments[1] / count
-    mean, deviation = moments[0] + shift, np.sqrt(np.maximum(moments[2] / count - shift**2, 0))
-    varies = deviation > 4 * np.finfo(np.float64).eps * np.abs(mean)
+    shift, square = moments / count
+    mean, deviation = centre + shift, np.sqrt(np.maximum(square - shift**2, 0))
+    varies = deviation > _ROUNDING * np.abs(mean)
     return np.array([mean, np.divide(1, deviation, out=np.zeros(columns), where=varies)])
 
 
@@ -47,5 +50,5 @@ def with_new_columns(scaling: Floats, batch: Batch, rows: Indices) -> Floats:
     mean, factor = standard_scaling(batch, rows)
     deviation = np.divide(1, factor, out=np.zeros_like(factor), where=factor > 0)
     spread = np.hypot(deviation, mean - scaling[0])
-    changed = (scaling[1] == 0) & (spread > 4 * np.finfo(np.float64).eps * np.abs(mean))
+    changed = (scaling[1] == 0) & (spread > _ROUNDING * np.abs(mean))
     return np.array([scaling[0], np.divide(1, spread, out=scaling[1].copy(), where=changed)])
