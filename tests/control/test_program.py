@@ -49,7 +49,7 @@ def test_a_run_that_has_begun_is_finished_and_later_ones_are_long_enough():
     control = heater(40, [0, 1.5], True, least_run=4, now=1.5, steps_run=1)
     warm_enough = cheapest(cooling_room([control], [1] * 40, outdoor=21))[0]
     assert warm_enough.tolist() == [1.5] * 3 + [0] * 37
-    chosen = cheapest(cooling_room([control], [1] * 40))[0]
+    chosen = cheapest(cooling_room([control], [1] * 40, outdoor=19))[0]
     assert min(runs(chosen)[1:-1]) >= 4
 
 

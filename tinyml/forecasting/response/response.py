@@ -136,7 +136,7 @@ class Response:
         warnings = [
             f"the plan for {quoted(self.labels[channel])} is unlike the log's habit, and the log "
             f"cannot tell what it does, so the interval is wide{self._advice(channel)}"
-            for channel in np.flatnonzero(strays & ~effects.told)
+            for channel in np.flatnonzero(strays & ~effects.told).tolist()
         ]
         return Doubt(shift, np.sqrt(variance), warnings)
 
