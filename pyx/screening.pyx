@@ -30,6 +30,7 @@ cdef struct Limits:  # The first fields of `Limits` in limits.py, which explains
     double usual_low, usual_high
     double jump, pace
     double stuck_after, usual_move, floor, ceiling
+    double trusted_low, trusted_high
 
 cdef struct Memory:  # All that the rule knows of one sensor's past. It starts as NaN.
     double value, time, verdict  # Of the last reading.
@@ -88,7 +89,11 @@ cdef inline Verdict verdict_on(
         return IMPLAUSIBLE
     if past.unchanged_for > limits.stuck_after and is_stuck(value, limits, past):
         return STUCK
-    if not is_jump:
+    if limits.trusted_low <= value <= limits.trusted_high:
+        return BELIEVED
+    # Where some readings are trusted, any other needs a believed one before it, or confirming.
+    cdef bint is_unsupported = limits.trusted_low <= limits.trusted_high and not has_trend
+    if not (is_jump or is_unsupported):
         return BELIEVED
     # Rows that repeat a held state come faster than the sensor's pace, so time must pass too.
     cdef bint has_lasted = (

@@ -47,7 +47,7 @@ def test_accuracy_is_that_of_scikit_learn_on_the_latest_rows(cli, write_file):
     assert f"hold: {(table.step[480:] == 'hold').mean():.1%}" in stdout
     counts = pd.crosstab(table.step[480:].to_numpy(), reference.predict(X[480:])).loc[STEPS, STEPS]
     for step, row in counts.iterrows():
-        assert [step, *map(str, row)] in [line.split() for line in stdout.splitlines()]
+        assert [step, *map(str, row)] in [line.split()[:6] for line in stdout.splitlines()]
     assert re.search(r"-1  rack_inlet_temp \(\+.*\+1  rack_inlet_temp \(-", stdout, re.DOTALL)
     assert "left out 'record': row numbers" in stderr
 
@@ -79,13 +79,15 @@ def test_evaluate(cli, model, write_file):
     table = pd.read_csv(CHILLER, dtype=str)
     right = as_frame(cli("predict", model, CHILLER).stdout)["step"] == table["step"]
     respelt = table.replace({"step": {"+0.5": "0,50", "hold": "HOLD"}})
-    scores = json.loads(cli("evaluate", model, write_file(respelt.to_csv()), "--json").stdout)
+    scores = json.loads(
+        cli("evaluate", model, write_file(respelt.to_csv()), "--json", "--other-room").stdout
+    )
     assert scores["accuracy"] == right.mean()
     assert scores["baseline_accuracy"] == (table["step"] == "hold").mean()
     assert scores["classes"] == STEPS
 
     table.loc[:9, "step"], table.loc[10:14, "step"] = "stop", ""
-    _, stdout, stderr = cli("evaluate", model, write_file(table.to_csv()))
+    _, stdout, stderr = cli("evaluate", model, write_file(table.to_csv()), "--other-room")
     assert f"Accuracy {right[15:].sum() / 595:.1%} on 595 rows" in stdout
     assert "'stop' count as wrong" in stderr
     assert "5 rows with no label" in stderr
@@ -112,7 +114,7 @@ def test_evaluate_draws(cli, model, tmp_path):
 
 
 def test_rows_without_times_are_held_out_from_every_class(cli, write_file):
-    rows = "".join(f"{n // 50 + n % 7 / 10},{'abc'[n // 50]}\n" for n in range(150))
+    rows = "".join(f"{n // 50 + n % 50 / 80},{'abc'[n // 50]}\n" for n in range(150))
     stdout = cli("classify", write_file("x,y\n" + rows), "--target", "y").stdout
     assert "Accuracy 100.0% on 30 held-out rows, chosen at random" in stdout
     assert "a: 33.3%" in stdout

@@ -1,10 +1,23 @@
-"""From a table with a column of labels, such as a chiller's steps, to a model and its scores.
+"""From a table of labels, or a plant's log of its set-point, to a model and the evidence for it.
 
-    labels       cells as classes or categories, whatever their spelling
-    inputs       which columns are inputs, and how they become numbers
-    classifier   `TableClassifier`: those inputs and a `SoftmaxRegression`
-    scores       held-out rows, accuracy and the confusion matrix
-    files        the rows of users' files, for training or for a fitted model
+    table, files   a DataFrame, a dict or a file as named columns, with each row's time
+    steps          a set-point's changes as labels
+    examples       the rows to learn from: their labels, and which columns are inputs
+    inputs         an input's sensor, and what stands in for a missing reading
+    history        trends, means and the time of day
+    recipe         from a table's cells, through the rule for readings, to features
+    selection      which history, and how strong a penalty
+    weights        the softmax, whose steps may share their weights
+    training       examples to a fitted model
+    fitted         all that a model has learnt, as data
+    seen           which rows a model learnt from
+    decisions      a label, or the reason for holding back
+    stream         the same for rows that arrive one at a time
+    validation     held-out rows, and the copies that are scored on them
+    scores         accuracy, recall, calibration and the baselines
+    leaks          inputs that give the label away
+    classifier     `TableClassifier`, which users call
+    regression     a plain `SoftmaxRegression` applied to files
 
-Only `files` needs pandas.
+Only `files` and `regression` need pandas.
 """

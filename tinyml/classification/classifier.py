@@ -1,257 +1,323 @@
-"""TableClassifier: softmax regression on a table's named columns, of numbers or of text."""
+"""TableClassifier: softmax regression on a table's named columns, and on their recent past."""
 
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tinyml.classification.inputs import (
-    CategoryInput,
-    Input,
-    NumberInput,
-    feature_matrix,
-    learn_input,
-)
-from tinyml.models.estimators.exceptions import NotFittedError
-from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.readings.cells import Column, as_column
-from tinyml.readings.labels import Labelled, labelled, meaning
-from tinyml.readings.names import find_column
-from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.readings.usable import reason_to_leave_out
-from tinyml.runtime.arrays import Floats
-from tinyml.runtime.model_file.fields import Fields, Savable
+from tinyml.classification.decisions import Policy
+from tinyml.classification.examples import Examples, Settings, examples_in
+from tinyml.classification.fitted import Drivers, Fitted, Predictions
+from tinyml.classification.table import Table, as_table
+from tinyml.models.estimators.base import Classifier
+from tinyml.models.estimators.targets import Labels
+from tinyml.readings.clock import duration, spell_duration
+from tinyml.readings.labels import Labelled, labelled
+from tinyml.readings.names import match_column
+from tinyml.readings.report import Report, count
+from tinyml.runtime.arrays import Floats, whole_number
+from tinyml.runtime.model_file.fields import Fields
 
-MAX_CLASSES = 1000
+if TYPE_CHECKING:
+    from datetime import timedelta
 
+    from tinyml.classification.scores import Scores
+    from tinyml.classification.stream import DecisionStream
 
-class Drivers(NamedTuple):
-    """`effects[class, feature]`: the log-odds that one standard deviation more adds."""
-
-    classes: list[str]
-    features: list[str]
-    effects: Floats
+_MOST_FOLDS = 50
 
 
-class TableClassifier(Savable):
-    """Picks the label in the column `target` from a table's other columns.
+class TableClassifier(Classifier):
+    """Picks a label, such as a chiller's next step, from a table's other columns.
 
     A table is a file's path, a DataFrame, or a dict of columns or of one row's values. Dicts need
     NumPy alone. Columns are matched by name, and labels are text, as typed.
 
-    inputs: the columns to use. By default all but times, row numbers, identifiers and constants.
-    C: as in `SoftmaxRegression`.
+    Parameters
+    ----------
+    target : The column of labels. With `steps`, the column of the set-point.
+    inputs : The columns to use. By default all but times, row numbers, identifiers and constants.
+    steps : A row's label is the set-point's change by the next row, such as "-0.5", "0" or "+1".
+    history : How far back trends and means look, such as "2h". With `steps`, None leaves that to
+        validation over time. Without, None is no history.
+    class_weight : None, "balanced", or a mapping from labels to weights.
+    C : As in `SoftmaxRegression`. None is 1, or with `steps` is left to validation too.
 
-    A missing number takes the training median, and a missing or new category the training mix.
-    After `fit`, `classes_` holds the labels and `report_` what was chosen and left out.
+    Attributes
+    ----------
+    classes_ : The labels.
+    history_, C_ : What was used. `history_` is None if no feature looks back.
+    report_ : What `fit` chose and left out, a line an item.
     """
 
     _kind = "TableClassifier"
+    _fitted: Fitted
 
-    def __init__(self, target: str, *, inputs: Sequence[str] | None = None, C: float = 1.0) -> None:
-        self.target, self.C = target, C
-        self.inputs = [inputs] if isinstance(inputs, str) else inputs
+    def __init__(
+        self,
+        target: str,
+        *,
+        inputs: Sequence[str] | None = None,
+        steps: bool = False,
+        history: str | timedelta | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        C: float | None = None,
+    ) -> None:
+        self.target = target
+        self.inputs = inputs
+        self.steps = steps
+        self.history = history
+        self.class_weight = class_weight
+        self.C = C
 
-    def __repr__(self) -> str:
-        return f"TableClassifier({self.target!r})"
+    def fit(self, table: Any, y: Any = None) -> Self:
+        """Learn from the rows that have a label.
 
-    def fit(self, table: Any) -> Self:
-        """Learn from the rows that have a label."""
-        report = Report()
-        if isinstance(table, str | os.PathLike):
-            from tinyml.classification.files import training_table
+        `y` is for scikit-learn. It stands for the target column, and `classes_` are then its own
+        values, sorted.
+        """
+        from tinyml.classification.training import learn
 
-            table = training_table(table, self.target, {}, report)
-        self.learn(*self.choose_columns(table, report), report)
-        self.report_ = report.lines
-        report.warn()
+        with _warning_of_cautions() as report:
+            examples, given = self._examples(table, y, report), None
+            if y is not None and not self.steps:
+                examples, given = _in_own_order(examples, y)
+            self._adopt(learn(examples, self._settings(), report), given)
+            self.report_ = report.lines
         return self
 
     def predict_proba(self, table: Any) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
-        self._require_fitted()
-        report = Report()
-        if isinstance(table, str | os.PathLike):
-            from tinyml.classification.files import model_columns
+        return self._predictions(table).probabilities
 
-            table = model_columns(table, self.encoders_, None, {}, report)
-        probabilities = self.probabilities(table, report)
-        report.warn()
-        return probabilities
-
-    def predict(self, table: Any) -> NDArray[np.object_]:
-        """The most probable label of each row."""
+    def predict(self, table: Any) -> Labels:
+        """The most probable label of each row. The first rows use what history there is."""
         best = self.predict_proba(table).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+    def decide(self, table: Any, *, min_confidence: float = 0, otherwise: Any = None) -> Any:
+        """Each row's `label`, `confidence` and `reason`: a DataFrame, or a dict for a dict.
+
+        The label is `otherwise`, and the reason says why, where the confidence is too low or an
+        input that matters is missing or implausible. For steps, None is no change.
+        """
+        decisions = self._policy(min_confidence, otherwise).decide(self._predictions(table))
+        if isinstance(table, Mapping):
+            return decisions
+        from tinyml.classification.files import as_frame
+
+        return as_frame(decisions, table.index if hasattr(table, "dtypes") else None)
+
+    def stream(self, *, min_confidence: float = 0, otherwise: Any = None) -> DecisionStream:
+        """`decide` for rows that arrive one at a time: call its `update(timestamp, readings)`."""
+        from tinyml.classification.stream import DecisionStream
+
+        policy = self._policy(min_confidence, otherwise)
+        return DecisionStream(self._fitted, policy)
 
     def drivers(self) -> Drivers:
         """What makes each class likelier or less likely than the others."""
         self._require_fitted()
-        effects = self.estimator_.coef_ * self.spreads_
-        if len(self.classes_) == 2:
-            effects = np.vstack([-effects, effects])
-        features = [feature for each in self.encoders_ for feature in each.features]
-        return Drivers(self.classes_.tolist(), features, effects)
+        return self._fitted.drivers()
 
-    # The steps of `fit` and `predict`, for the commands, which collect one report over several.
+    def validate(
+        self,
+        table: Any,
+        *,
+        folds: int | None = None,
+        progress: Callable[[float], object] | None = None,
+    ) -> Scores:
+        """Scores on held-out rows of `table`, by copies that learn from its other rows.
 
-    def choose_columns(self, table: Any, report: Report) -> tuple[str, Labelled, dict[str, Column]]:
-        """The target's name in `table`, its labels and the input columns, for all rows."""
-        cells = _by_name(table)
-        target = find_column(self.target, cells, report.source)
-        chosen = [find_column(name, cells, report.source) for name in self.inputs or ()]
-        if target in chosen:
-            raise report.error(f"{quoted(target)} is the target, so it cannot be an input")
-        times = [n for n in getattr(table, "attrs", {}).get("time", ()) if n.lower() != "hour"]
-        columns: dict[str, Column] = {}
-        left_out = defaultdict(list)
-        for name in chosen or [name for name in cells if name != target]:
-            column = as_column(cells[name])
-            if column is None and chosen:
-                raise report.error(f"{quoted(name)} holds times, which cannot be an input")
-            reason = "times" if name in times else reason_to_leave_out(name, column)
-            if column is None or (reason and not chosen):
-                left_out[reason].append(name)
-            else:
-                columns[name] = column
-        for reason, names in left_out.items():
-            report.note(f"left out {listed(names)}: {reason}")
-        if not columns:
-            raise report.error(f"no column but {quoted(target)} is usable; name some with --inputs")
-        report.note(f"{count(len(columns), 'input')}: {listed(columns, 20)}")
-        return target, labelled(cells[target], report.about(quoted(target))), columns
+        The model itself need not be fitted, and does not change. `folds` is by default 5 with
+        steps or history, and otherwise 1: a fifth of the rows. `progress` is told of each share
+        of the work that is done.
+        """
+        from tinyml.classification.validation import held_out_scores
 
-    def learn(
-        self, target: str, labels: Labelled, columns: dict[str, Column], report: Report
-    ) -> Self:
-        if unlabelled := int((labels.codes < 0).sum()):
-            report.caution(f"left out {count(unlabelled, 'row')} with no {quoted(target)}")
-            rows = labels.codes >= 0
-            labels, columns = labels[rows], {name: cells[rows] for name, cells in columns.items()}
-        labels = labelled(labels)
-        classes = len(labels.names)
-        if classes < 2:
-            found = f"only {listed(labels.names)}" if classes else "no labels"
-            raise report.error(f"{quoted(target)} has {found}; at least two classes are needed")
-        if _is_measurement(labels):
-            raise report.error(
-                f"{quoted(target)} has {classes:,} different values in {len(labels):,} rows, like "
-                f"a measurement; group them into steps, with at most {MAX_CLASSES:,} classes"
+        settings = self._settings()
+        folds = settings.usual_folds if folds is None else folds
+        if whole_number(folds, "folds", least=1) > _MOST_FOLDS:
+            raise ValueError(f"folds must be at most {_MOST_FOLDS}, got {folds}")
+        with _warning_of_cautions() as report:
+            examples = self._examples(table, None, report)
+            return held_out_scores(examples, settings, folds, report, progress)
+
+    def evaluate(
+        self, table: Any, *, target: str | None = None, other_room: bool = False
+    ) -> Scores:
+        """Scores on the rows of a table, or a list of them, that the model did not learn from.
+
+        Rows from the time of training are left out, unless they are from an `other_room`. If that
+        leaves none, the scores are those of `validate`.
+        """
+        from tinyml.classification.validation import scores_on_unseen
+
+        self._require_fitted()
+        with _warning_of_cautions() as report:
+            target = target or self.target_
+            tables = self._tables(table, target, {}, report)
+            return scores_on_unseen(
+                self._fitted, self._settings(), tables, target, other_room, report
             )
-        encoders = [learn_input(name, column) for name, column in columns.items()]
-        matrix = feature_matrix(encoders, columns, report)
-        if not matrix.shape[1]:
-            raise report.error("no category of the inputs has enough rows to learn from")
-        self.estimator_ = SoftmaxRegression(self.C).fit(matrix, labels.codes)
-        self.target_, self.encoders_ = target, encoders
-        self.classes_, self.class_counts_ = np.array(labels.names, object), labels.counts()
-        self.spreads_ = np.array([_spread(feature) for feature in matrix.T])
-        return self
 
-    def probabilities(self, table: Any, report: Report) -> Floats:
-        columns = input_columns(table, (each.name for each in self.encoders_), report)
-        return self.estimator_.predict_proba(feature_matrix(self.encoders_, columns, report))
+    def score(self, table: Any, y: Any = None, sample_weight: Any = None) -> float:  # type: ignore[override]
+        """The accuracy on all labelled rows, for scikit-learn, which does its own split."""
+        from tinyml.classification.validation import accuracy_on_all
 
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "estimator_"):
-            raise NotFittedError("this TableClassifier is not fitted yet: call fit first")
+        self._require_fitted()
+        with _warning_of_cautions() as report:
+            [whole] = self._tables(table, self.target_ if y is None else None, {}, report)
+            whole = _with_target(whole, self.target_, y)
+            return accuracy_on_all(self._fitted, whole, sample_weight, report)
+
+    def _settings(self) -> Settings:
+        if self.steps not in (True, False):
+            raise TypeError(f"steps must be True or False, got {self.steps!r}")
+        if self.C is not None and not (isinstance(self.C, Real) and self.C > 0):
+            raise ValueError(f"C must be above 0, got {self.C!r}")
+        history = None if self.history is None else duration(self.history, "history")
+        inputs = [self.inputs] if isinstance(self.inputs, str) else self.inputs
+        names = None if inputs is None else [str(name) for name in inputs]
+        return Settings(
+            str(self.target), names, bool(self.steps), history, self.class_weight, self.C
+        )
+
+    def _examples(self, table: Any, y: Any, report: Report) -> Examples:
+        settings = self._settings()
+        if isinstance(table, str | os.PathLike):
+            table = self._training_table(table, {}, report)
+        table = _with_target(as_table(table, settings.has_history), settings.target, y)
+        return examples_in(table, settings, report)
+
+    def _training_table(self, path: Any, options: dict[str, Any], report: Report) -> Table:
+        from tinyml.classification.files import training_table
+
+        settings = self._settings()
+        text = [] if settings.steps else [settings.target]
+        return training_table(path, text, settings.has_history, options, report)
+
+    def _tables(
+        self, tables: Any, target: str | None, options: dict[str, Any], report: Report
+    ) -> list[Table]:
+        """One table or a list of them, for the fitted model. `options` are for reading files."""
+        recipe, is_steps = self._fitted.recipe, self._fitted.steps is not None
+        needs_times = recipe.needs_times or (is_steps and target is not None)
+
+        def read(table: Any) -> Table:
+            if not isinstance(table, str | os.PathLike):
+                return as_table(table, needs_times)
+            from tinyml.classification.files import model_table
+
+            numbers = [each.name for each in recipe.inputs if not each.sensor.categories]
+            text = [each.name for each in recipe.inputs if each.sensor.categories]
+            (numbers if is_steps else text).extend([target] if target else [])
+            return model_table(
+                table,
+                numbers,
+                text,
+                options,
+                report,
+                needs_times=needs_times,
+                keep_empty=not target,
+            )
+
+        return [
+            read(table) for table in (tables if isinstance(tables, list) and tables else [tables])
+        ]
+
+    def _predictions(self, table: Any) -> Predictions:
+        self._require_fitted()
+        with _warning_of_cautions() as report:
+            joined = self._fitted.join(self._tables(table, None, {}, report), report)
+            predictions = self._fitted.predict(joined, report)
+        return (
+            predictions
+            if isinstance(joined.order, slice)
+            else predictions.rows(joined.order.argsort())
+        )
+
+    def _policy(self, min_confidence: float, otherwise: Any) -> Policy:
+        self._require_fitted()
+        return Policy(self._fitted, self.classes_, min_confidence, otherwise)
+
+    def _adopt(self, fitted: Fitted, given_classes: Labels | None) -> None:
+        self._fitted, self._given_classes = fitted, given_classes
+        self.classes_ = np.array(fitted.classes, object) if given_classes is None else given_classes
+        self.target_, self.C_, history = fitted.target, fitted.C, fitted.recipe.history
+        self.history_ = (
+            spell_duration(history.cells * history.step) if history and history.cells else None
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
 
     def _to_fields(self) -> dict[str, Any]:
         self._require_fitted()
-        return {
-            "target": self.target_,
-            "chosen_inputs": None if self.inputs is None else list(self.inputs),
-            "C": float(self.C),
-            "inputs": [asdict(each) for each in self.encoders_],
-            "classes": self.classes_.tolist(),
-            "class_counts": self.class_counts_.tolist(),
-            "coef": self.estimator_.coef_,
-            "intercept": self.estimator_.intercept_,
-            "spreads": self.spreads_,
-        }
+        parameters = self.get_params() | {"inputs": self._settings().inputs}
+        own = {"parameters": parameters, "given_classes": self._given_classes}
+        return own | self._fitted.to_fields()
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
-        inputs = fields.take("chosen_inputs", list | None)
-        model = cls(fields.take("target", str), inputs=inputs, C=fields.take("C", float))
-        model.target_ = model.target
-        model.encoders_ = [_saved_input(Fields(each)) for each in fields.items("inputs", dict)]
-        model.classes_ = np.array(fields.items("classes", str), object)
-        model.class_counts_ = np.array(fields.items("class_counts", int), np.intp)
-        classes, width = len(model.classes_), sum(len(each.features) for each in model.encoders_)
-        if classes < 2 or not width or len(model.class_counts_) != classes:
-            raise ValueError("its classes or inputs are incomplete")
-        rows = 1 if classes == 2 else classes
-        model.spreads_ = fields.floats("spreads", width).astype(np.float64)
-        model.estimator_ = estimator = SoftmaxRegression(model.C)
-        estimator.coef_ = fields.floats("coef", rows, width)
-        estimator.intercept_ = fields.floats("intercept", rows)
-        estimator.classes_, estimator.n_features_in_ = np.arange(classes), width
+        fitted = Fitted.from_fields(fields)
+        model = cls(fitted.target).set_params(**fields.take("parameters", dict))
+        given = fields.take("given_classes", np.ndarray | None)
+        if given is not None and given.shape != (len(fitted.classes),):
+            raise ValueError("its classes are incomplete")
+        model._settings()
+        model._adopt(fitted, given)
         return model
 
     def _summary(self) -> dict[str, object]:
-        return {
+        fitted, clock = self._fitted, self._fitted.recipe.clock
+        lines = {
             "model": "TableClassifier",
-            "target": self.target_,
-            "classes": self.classes_.tolist(),
-            "inputs": [each.name for each in self.encoders_],
-            "training rows": int(self.class_counts_.sum()),
+            "target": f"steps of {fitted.target}" if fitted.steps else fitted.target,
+            "classes": fitted.classes,
+            "inputs": [each.name for each in fitted.recipe.inputs],
+            "history": self.history_,
+            "training rows": int(fitted.class_counts.sum()),
+            "training period": [
+                " to ".join(map(clock.spell, ends)) for ends in fitted.seen.periods
+            ],
         }
+        return {name: value for name, value in lines.items() if value}
 
 
-def input_columns(table: Any, names: Iterable[str], report: Report) -> dict[str, Column]:
-    cells, columns = _by_name(table), {}
-    for name in names:
-        column = as_column(
-            cells[name if name in cells else find_column(name, cells, report.source)]
-        )
-        if column is None:
-            raise report.error(f"{quoted(name)} holds times, which cannot be an input")
-        columns[name] = column
-    return columns
+@contextmanager
+def _warning_of_cautions() -> Iterator[Report]:
+    yield (report := Report())
+    report.warn()
 
 
-def _is_measurement(labels: Labelled) -> bool:
-    """Too many classes for their rows, or more fractions than steps of 0.1 from -2 to +2 have."""
-    classes = len(labels.names)
-    if classes > min(MAX_CLASSES, max(20, len(labels) / 2)):
-        return True
-    sizes = [meaning(name)[0] for name in labels.names]
-    is_thin = sum(map(bool, sizes)) > 50 and len(labels) < 10 * classes
-    return is_thin or sum(size % 1 > 0 for size in sizes) > 50
+def _with_target(table: Table, target: str, y: Any) -> Table:
+    if y is None:
+        return table
+    rows = len(next(iter(table.columns.values()), ()))
+    if np.shape(y) != (rows,):
+        raise ValueError(f"the table has {count(rows, 'row')}, but y has shape {np.shape(y)}")
+    return table._replace(
+        columns={**table.columns, match_column(target, table.columns) or target: y}
+    )
 
 
-def _by_name(table: Any) -> dict[str, Any]:
-    if not hasattr(table, "items"):
-        raise TypeError(f"a table is a path, a DataFrame or a dict, not {type(table).__name__}")
-    columns = {
-        str(name): cells if isinstance(cells, Labelled) or np.ndim(cells) else [cells]
-        for name, cells in table.items()
-    }
-    if len({len(cells) for cells in columns.values()}) > 1:
-        raise ValueError("the table's columns differ in length")
-    if len(columns) < len(table.keys()):
-        raise ValueError("two of the table's columns have the same name")
-    return columns
-
-
-def _saved_input(fields: Fields) -> Input:
-    name = fields.take("name", str)
-    if "median" in fields.unread:
-        return NumberInput(name, fields.take("median", float), fields.take("flags_missing", bool))
-    categories, shares = fields.items("categories", str), fields.items("shares", float)
-    if len(categories) != len(shares):
-        raise ValueError(f"the categories of {name!r} do not match their shares")
-    return CategoryInput(name, categories, shares)
-
-
-def _spread(feature: Floats) -> float:
-    """The standard deviation, without overflow."""
-    size = float(np.abs(feature).max()) or 1.0
-    return float((feature / size).std()) * size
+def _in_own_order(examples: Examples, y: Any) -> tuple[Examples, Labels]:
+    """scikit-learn takes the classes to be y's own values, and sorted."""
+    codes, firsts = np.unique(labelled(y).codes, return_index=True)
+    values = np.asarray(y)[firsts[codes >= 0]]
+    order = np.argsort(values, kind="stable")
+    recoded = np.append(order.argsort(), -1)[examples.labels.codes]
+    labels = Labelled(recoded, [examples.labels.names[at] for at in order])
+    return examples._replace(labels=labels), values[order]

@@ -3,15 +3,16 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
+from tinyml.classification import regression
 from tinyml.classification.classifier import TableClassifier
-from tinyml.classification.files import apply_to_files, class_names, prediction_table
-from tinyml.classification.scores import commonest_class, score
-from tinyml.cli.classifier_text import score_lines
+from tinyml.classification.files import prediction_table
+from tinyml.cli.classifier_text import print_notes, score_lines
 from tinyml.cli.printing import print_csv, print_report
 from tinyml.cli.table_options import table_options
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.readings.report import Report
+from tinyml.readings.report import Report, collected_cautions
 
 Model = TableClassifier | SoftmaxRegression
 
@@ -19,36 +20,55 @@ Model = TableClassifier | SoftmaxRegression
 def predict(model: Model, arguments: Namespace) -> None:
     if arguments.future:
         raise ValueError("--future is for forecasters, and this model is a classifier")
-    print_predictions(model, arguments.files, arguments, Report())
+    if isinstance(model, TableClassifier):
+        print_predictions(model, arguments.files, arguments, Report())
+        return
+    report = Report()
+    tables = regression.read_files(model, arguments.files, None, table_options(arguments), report)
+    probabilities = regression.probabilities_of(model, tables, report)
+    print_notes(report, [])
+    print_csv(prediction_table("label", list(map(str, model.classes_)), probabilities))
 
 
-def print_predictions(model: Model, paths: list[str], arguments: Namespace, report: Report) -> None:
-    probabilities, _ = apply_to_files(model, paths, None, table_options(arguments), report)
-    print_report(report.lines)
-    target = model.target_ if isinstance(model, TableClassifier) else "label"
-    print_csv(prediction_table(target, class_names(model), probabilities))
+def print_predictions(
+    model: TableClassifier,
+    paths: list[str],
+    arguments: Namespace,
+    report: Report,
+    earlier_cautions: Sequence[str] = (),
+    scores: Sequence[str] = (),
+) -> None:
+    """Steps always come as decisions, and other labels when an option asks for that."""
+    policy = model._policy(arguments.min_confidence or 0, arguments.otherwise)
+    tables = model._tables(paths, None, table_options(arguments), report)
+    with collected_cautions() as cautions:
+        predictions = model._predictions(tables)
+    is_asked = (arguments.min_confidence, arguments.otherwise) != (None, None)
+    decisions = policy.decide(predictions) if is_asked or model.steps else None
+    print_notes(report, [*earlier_cautions, *cautions])
+    print_report([*scores, ""] if scores else [])
+    classes = model._fitted.classes
+    print_csv(prediction_table(model.target_, classes, predictions.probabilities, decisions))
 
 
 def evaluate(model: Model, arguments: Namespace) -> None:
-    target, commonest, drivers = arguments.target, None, None
-    if isinstance(model, TableClassifier):
-        target, commonest, drivers = (
-            target or model.target_,
-            commonest_class(model),
-            model.drivers(),
-        )
-    elif not target:
-        raise ValueError("a SoftmaxRegression does not know its target's name; give --target")
-    report = Report()
-    options = table_options(arguments)
-    probabilities, truth = apply_to_files(model, arguments.files, target, options, report)
-    scores = score(truth, probabilities, class_names(model), commonest, report)
+    report, options, target, drivers = Report(), table_options(arguments), arguments.target, None
+    with collected_cautions() as cautions:
+        if isinstance(model, TableClassifier):
+            target, drivers = target or model.target_, model.drivers()
+            tables = model._tables(arguments.files, target, options, report)
+            scores = model.evaluate(tables, target=target, other_room=arguments.other_room)
+        elif target:
+            tables = regression.read_files(model, arguments.files, target, options, report)
+            scores = regression.scores_of(model, tables, target, report)
+        else:
+            raise ValueError("a SoftmaxRegression does not know its target's name; give --target")
     if arguments.plot:
         from tinyml.plots.classification import plot_classification
 
         plot_classification(arguments.plot, target, scores, drivers)
-    print_report(report.lines)
+    print_notes(report, cautions)
     if arguments.json:
         print(json.dumps({"target": target, **scores.as_dict()}))
     else:
-        print_report(score_lines(scores)[:-1], sys.stdout)
+        print_report(score_lines(scores), sys.stdout)

@@ -12,6 +12,7 @@ _CHANGED_AFTER_1: dict[str, str] = {
     "Network": "networks:network",
     "SequenceClassifier": "sequence:classifier",
     "SequenceRegressor": "sequence:regressor",
+    "TableClassifier": "classifier:from_version_1",
 }
 
 

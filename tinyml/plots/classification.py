@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinyml.classification.classifier import Drivers
+from tinyml.classification.fitted import Drivers
 from tinyml.classification.scores import Scores
 from tinyml.plots.figures import saved_figure, short_label
 
@@ -32,7 +32,7 @@ def plot_classification(
 
 
 def _draw_accuracy(axes: "Axes", target: str, scores: Scores) -> None:
-    shares = [scores.baseline_accuracy, scores.accuracy]
+    shares = [scores.baselines["commonest"][0], scores.accuracy]
     bars = axes.barh([0, 1], shares, color=["#a0a0a0", "#2171b5"])
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3)
     axes.set_yticks([0, 1], [f"always {short_label(scores.commonest, 16)}", "model"])

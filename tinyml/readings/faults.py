@@ -118,6 +118,8 @@ class Screen:
         elif verdict == Verdict.STUCK:
             longest = spell_duration(int(limits.stuck_after))
             reason = f"unchanged for over {longest}, so the sensor is stuck or silent"
+        elif limits.trusted_low <= limits.trusted_high:
+            reason = f"far from its usual {limits.spell_range()}, and not confirmed"
         else:
             reason = "a jump that no later readings confirm"
         return f"{quoted(self.names[channel])}: left out {which}: {reason}"

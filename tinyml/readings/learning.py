@@ -100,11 +100,8 @@ def margin(least: float, most: float, ranges: float = _LEVEL_MARGIN) -> float:
     return max(ranges * (most - least), _SHARE_OF_LEVEL * abs(least / 2 + most / 2))
 
 
-def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
-    sample = np.sort(values[:: len(values) // _MOST_SAMPLED + 1])
-    others = sample[ERROR_CODES.take(ERROR_CODES.searchsorted(sample), mode="clip") != sample]
-    if not len(others) or (others[-1] <= 3 and not (others % 1).any()):  # A switch, or its stages.
-        return _AMOUNT
+def kind_named(name: str, unit: str) -> Kind | None:
+    """The kind that a column's name or unit shows, if any."""
     quantity, spaced = quantity_of(unit), words(name)
     if quantity == "temperature" or _LEVEL_NAME.search(spaced):
         return _LEVEL
@@ -112,7 +109,17 @@ def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
         return _AMOUNT
     if quantity == "concentration" or _GAS_NAME.search(spaced):
         return _GAS
-    if _is_state(values == 0, in_order):  # It switches off.
+    return None
+
+
+def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
+    sample = np.sort(values[:: len(values) // _MOST_SAMPLED + 1])
+    others = sample[ERROR_CODES.take(ERROR_CODES.searchsorted(sample), mode="clip") != sample]
+    if not len(others) or (others[-1] <= 3 and not (others % 1).any()):  # A switch, or its stages.
+        return _AMOUNT
+    if named := kind_named(name, unit):
+        return named
+    if is_state(values == 0, in_order):  # It switches off.
         return _AMOUNT
     low, middle, high = others[np.array([1, 5, 9]) * len(others) // 10].tolist()
     if low < high and not -high / 50 <= low <= high / 2:  # It does not start from zero.
@@ -121,7 +128,7 @@ def _kind(name: str, unit: str, values: Floats, in_order: bool) -> Kind:
     return _AMOUNT if mostly_rests else _AMOUNT._replace(has_bursts=None)
 
 
-def _is_state(rows: NDArray[np.bool_], in_order: bool) -> bool:
+def is_state(rows: NDArray[np.bool_], in_order: bool) -> bool:
     """Whether these rows are a way in which the plant runs, and no fault: common, and recurring."""
     share = np.count_nonzero(rows) / len(rows)
     if share < 0.05 or share >= 0.5 or not in_order:
@@ -137,7 +144,7 @@ def _range(values: Floats, kind: Kind, in_order: bool) -> tuple[float, float]:
     is_code = np.zeros(len(ordered), bool)
     for code, start, end in zip(ERROR_CODES.tolist(), starts.tolist(), ends.tolist(), strict=True):
         if start < end:  # A fan may well run at 85 or 255 for hours.
-            is_setting = is_amount and 0 < code <= 255 and _is_state(values == code, in_order)
+            is_setting = is_amount and 0 < code <= 255 and is_state(values == code, in_order)
             is_code[start:end] = not (is_setting or (code == 0 and may_be_zero))
     if not is_code.all():
         ordered = ordered[~is_code]
@@ -148,11 +155,11 @@ def _range(values: Floats, kind: Kind, in_order: bool) -> tuple[float, float]:
         far = values >= beyond
         # Bursts far above standby recur, and are not thousands of times the rest.
         is_burst = is_amount and far.sum() > _LONGEST_GLITCH and beyond < 1e4 * max(most, 1)
-        if not (is_burst or _is_state(far & (values <= ordered[-1]), in_order)):
+        if not (is_burst or is_state(far & (values <= ordered[-1]), in_order)):
             ordered = ordered[ordered < beyond]
             break
     for beyond in _beyond_gaps(-ordered[tenth::-1], -most, False):
-        if not (may_be_zero and beyond <= 0) and not _is_state(
+        if not (may_be_zero and beyond <= 0) and not is_state(
             (values <= -beyond) & (values >= ordered[0]), in_order
         ):
             ordered = ordered[ordered > -beyond]

@@ -19,6 +19,8 @@ class Limits(NamedTuple):
     usual_move: float = math.inf  # One that moves only in larger steps may do so for longer.
     floor: float = -math.inf  # At or beyond these it may rest for ever, as a heater does when off.
     ceiling: float = math.inf
+    trusted_low: float = math.inf  # A jump to between these needs no confirming. See `deciding`.
+    trusted_high: float = -math.inf
     least: float = -math.inf  # The range of the readings in training.
     most: float = math.inf
 
