@@ -16,6 +16,7 @@ from tinyml.classification.inputs import Input, readings_of
 from tinyml.classification.table import NO_TIME, Table, place_of, require_log
 from tinyml.readings.clock import Clock, Integers
 from tinyml.readings.faults import Hindsight, Screen
+from tinyml.readings.limits import Limits
 from tinyml.readings.names import folded
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.readings.sensors import Sensor, unit_given
@@ -63,11 +64,12 @@ class Recipe:
         return bool(self.history and self.history.terms)
 
     @property
-    def pace(self) -> int:
-        """The usual time between rows. Next to nothing if they are no series."""
+    def pace(self) -> int | None:
+        """The usual time between rows, if it is known."""
         if self.history:
             return self.history.step
-        return int(max(each.sensor.limits.pace for each in self.inputs))
+        pace = max(each.sensor.limits.pace for each in self.inputs)
+        return None if pace == Limits().pace else int(pace)
 
     def read(self, table: Table, report: Report) -> Floats:
         """The inputs' readings in their own units, in the table's order and not yet judged."""

@@ -157,7 +157,7 @@ class DecisionStream:
         ahead = int(self._times.searchsorted(time, "right"))
         if not 0 < len(self._times) - ahead < CONFIRMING_ROWS:
             return
-        if self._times[ahead] - time > max(HOUR, _OPEN_ROWS * self._recipe.pace):
+        if self._times[ahead] - time > max(HOUR, _OPEN_ROWS * (self._recipe.pace or 0)):
             report.caution(
                 f"left out the rows dated {listed(map(clock.spell, self._times[ahead:]))}: "
                 f"the next one is from {clock.spell(time)}, so their clock was wrong"
