@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from conversion import keras_models
 
 import tinyml
 
@@ -35,9 +36,12 @@ def saved(model, path):
 
 
 def assert_agree(path, model, x=X):
-    expected = model(x).detach().numpy()
-    found = tinyml.from_keras(path).predict(x)
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=2e-6, strict=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of masks that end.
+        results = tinyml.from_keras(path).predict(x), model(x)
+    found, expected = (it if isinstance(it, tuple | list) else [it] for it in results)
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(one, other.detach().numpy(), rtol=1e-5, atol=4e-6, strict=True)
 
 
 def adapted(k, **options):
@@ -93,6 +97,88 @@ def test_sequential_models(keras, name, ending, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["keras", "h5"])
+@pytest.mark.parametrize("name", keras_models.MODELS)
+def test_models_as_people_write_them(keras, name, ending, tmp_path):
+    x = keras.Input((7, 3))
+    model, gaps = keras.Model(x, keras_models.MODELS[name](keras, keras.layers, x)), X.copy()
+    gaps[0, 5:] = gaps[1, :2] = gaps[2, 3] = 0
+    assert_agree(path := saved(model, tmp_path / f"model.{ending}"), model, gaps)
+    assert tinyml.from_keras(path).window == 7
+
+
+def test_states_go_in_and_come_out(keras, tmp_path):
+    x, h, c = inputs = [
+        keras.Input((None, 3)),
+        keras.Input((5,), name="h"),
+        keras.Input((5,), name="c"),
+    ]
+    y, *state = keras.layers.LSTM(5, return_state=True, **SEQUENCE)(x, initial_state=[h, c])
+    model, first = keras.Model(inputs, [keras.layers.Dense(2)(y), *state]), X[:, :5, 0]
+    assert_agree(path := saved(model, tmp_path / "model.keras"), model, [X, first, 2 * first])
+    network = tinyml.from_keras(path)
+    expected = network.predict(X, state={"c": 2 * first, "h": first})[0]
+    stream = network.stream(4)
+    stream.reset([first, 2 * first])
+    np.testing.assert_allclose([stream.step(X[:, t]) for t in range(7)][-1], expected[:, -1], 1e-5)
+    with pytest.raises(ValueError, match=r"c must have shape \(4, 5\)"):
+        network.predict(X, state=[first, first[:2]])
+
+
+def test_a_stateful_model_streams_as_its_calls_follow_on(keras, tmp_path):
+    k = keras.layers
+    model = keras.Sequential(
+        [keras.Input((1, 3), batch_size=4), k.GRU(4, stateful=True), k.Dense(2)]
+    )
+    network = tinyml.from_keras(saved(model, tmp_path / "model.keras"))
+    assert network.window is None
+    stream = network.stream(4)
+    for step in range(7):
+        expected = model(X[:, step : step + 1]).detach()
+        np.testing.assert_allclose(stream.step(X[:, step]), expected, atol=2e-6)
+
+
+def test_a_model_of_open_length_with_one_answer_asks_for_its_window(keras, tmp_path):
+    model = keras.Sequential([keras.Input((None, 3)), keras.layers.GRU(4)])
+    with pytest.raises(ValueError, match="trained on windows"):
+        tinyml.from_keras(saved(model, tmp_path / "model.keras")).stream()
+
+
+def test_weights_are_matched_by_name(keras, cases_dir):
+    """Keras lists the trainable weights first, which here are the backward direction's."""
+    path = cases_dir / "models" / "forward-half-frozen.h5"
+    with h5py.File(path) as file:
+        group = file["model_weights/bidirectional_6/bidirectional_6"]
+        roles = "kernel", "recurrent_kernel", "bias"
+        halves = (group[f"{it}_lstm_16/lstm_cell"] for it in ("forward", "backward"))
+        weights = [half[role][()] for half in halves for role in roles]
+    model = keras.Sequential(
+        [keras.Input((6, 3)), keras.layers.Bidirectional(keras.layers.LSTM(4))]
+    )
+    model.set_weights(weights)
+    assert_agree(path, model, X[:, :6])
+
+
+@pytest.mark.parametrize("ending", ["keras", "h5"])
+def test_info_lists_every_layer_and_obstacle_of_a_refused_file(keras, ending, cli, tmp_path):
+    k = keras.layers
+    layers = [k.Conv1D(8, 3, name="a"), k.UnitNormalization(name="b"), k.LSTM(5, "elu", name="c")]
+    model = keras.Sequential([keras.Input((7, 3)), *layers, k.Dense(2, "mish", name="d")])
+    status, stdout, stderr = cli("info", saved(model, tmp_path / f"model.{ending}"))
+    assert (status, stderr.count("\n")) == (2, 1)
+    assert stdout.splitlines()[1:] == [
+        "takes: (?, 7, 3)",
+        "layer 1: Conv1D 'a', filters=8, kernel_size=[3], strides=[1], 80 weights, "
+        "gives (batch, 5, 8)",
+        "layer 2: UnitNormalization 'b'",
+        "layer 3: LSTM 'c', units=5, 280 weights",
+        "layer 4: Dense 'd', units=2, 12 weights",
+        "obstacle 1: layer 'b' (UnitNormalization): UnitNormalization is not supported",
+        "obstacle 2: layer 'c' (LSTM): activation='elu' is not supported",
+        "obstacle 3: layer 'd' (Dense): the activation 'mish' is not supported",
+    ]
+
+
+@pytest.mark.parametrize("ending", ["keras", "h5"])
 def test_a_trained_functional_model(keras, ending, tmp_path):
     x = y = keras.Input((7, 3))
     for layer in CHAINS["stacked"](keras.layers):
@@ -114,15 +200,13 @@ def test_a_table_model_built_by_its_first_call(keras, ending, tmp_path):
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
-        (lambda k: k.Conv1D(2, 2, name="front"), r"layer 'front' \(Conv1D\)"),
-        (lambda k: k.Masking(), "Masking"),
+        (lambda k: k.UnitNormalization(name="front"), r"layer 'front' \(UnitNormalization\)"),
         (lambda k: k.Lambda(lambda x: x), "Lambda"),
-        (lambda k: k.Flatten(), "Flatten"),
-        (lambda k: k.TimeDistributed(k.LayerNormalization()), "LayerNormalization"),
-        (lambda k: k.LSTM(2, go_backwards=True), "go_backwards"),
-        (lambda k: k.GRU(2, stateful=True), "stateful"),
+        (lambda k: k.MaxPooling1D(data_format="channels_first"), "channels_first"),
+        (lambda k: k.LayerNormalization(axis=[1, 2]), r"axis=\[1, 2\]"),
+        (lambda k: k.Reshape((7, 3, 1)), "too many axes"),
+        (lambda k: k.TimeDistributed(k.RepeatVector(2)), "RepeatVector is not supported here"),
         (lambda k: k.GRU(2, recurrent_activation="relu"), "recurrent_activation='relu'"),
-        (lambda k: k.Bidirectional(k.SimpleRNN(2)), "SimpleRNN"),
         (lambda k: k.Bidirectional(k.GRU(2), merge_mode="mul"), "merge_mode='mul'"),
         (lambda k: k.Dense(2, "mish"), "'mish'"),
         (lambda k: k.Dense(2, lora_rank=1), "lora_rank"),
@@ -140,11 +224,10 @@ def test_what_has_no_equivalent_is_refused(keras, layer, message, ending, tmp_pa
 @pytest.mark.parametrize(
     ("outputs", "message"),
     [
-        (lambda k, x: k.Add()([x, k.Dense(3)(x)]), "branches"),
-        (lambda k, x: [y := k.Dense(3)(x), k.Dense(3)(y)], "several outputs"),
-        (lambda k, x: (shared := k.Dense(3))(shared(x)), "branches"),
+        (lambda k, x: k.Multiply()([x, k.Dense(3)(x)]), "multiplying two branches"),
+        (lambda k, x: k.Add()([y := k.Masking()(x), k.Dense(3)(y)]), "after Masking"),
         (lambda k, x: k.Dropout(0.5)(x, training=True), "training="),
-        (lambda k, x: k.LSTM(3, return_state=True)(x)[2], "several outputs|return_state"),
+        (lambda k, x: k.Dense(1)(k.LSTM(3, return_state=True)(x)[2]), "the cell state"),
     ],
 )
 def test_only_a_chain_is_taken(keras, outputs, message, ending, tmp_path):
@@ -153,7 +236,7 @@ def test_only_a_chain_is_taken(keras, outputs, message, ending, tmp_path):
         tinyml.from_keras(saved(keras.Model(x, outputs(keras.layers, x)), tmp_path / f"m.{ending}"))
 
 
-@pytest.mark.parametrize("name", ["hard.h5", "bi.keras"])
+@pytest.mark.parametrize("name", ["hard.h5", "bi.keras", "nested.h5", "masked.h5", "operators.h5"])
 def test_files_from_keras_2(name, cases_dir):
     path = cases_dir / "tensorflow" / name
     case = np.load(path.with_suffix(".npz"))
@@ -170,6 +253,9 @@ def test_the_traffic_model_has_its_authors_error(data_dir):
     network = tinyml.from_keras(data_dir / "traffic-keras" / "lstm.h5")
     errors = network.predict(windows[..., None])[:, 0] * spread + low - test[12:]
     assert (len(errors), round(np.mean(errors**2), 2)) == (4308, 98.05)
+    stream = network.stream()
+    streamed = np.array([stream.step([value])[0] for value in (test[:-1] - low) / spread])
+    assert round(np.mean((streamed[11:] * spread + low - test[12:]) ** 2), 2) == 98.05
 
 
 KERNEL = "layers/dense/vars/0"

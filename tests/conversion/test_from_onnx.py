@@ -33,11 +33,16 @@ def test_the_onnx_packages_own_cases(tmp_path):
             np.testing.assert_allclose(one, other, atol=1e-6, strict=True, err_msg=case.name)
 
 
-@pytest.mark.parametrize("name", ["bi-dyn", "seq-dyn", "seq-one", "lstm-one"])
+@pytest.mark.parametrize("name", ["bi-dyn", "seq-dyn", "seq-one", "lstm-one", "blocks", "norms"])
 def test_files_from_tf2onnx(name, cases_dir):
     case = np.load(cases_dir / "tensorflow" / f"{name.split('-')[0]}.npz")
     network = tinyml.from_onnx(cases_dir / "tensorflow" / f"{name}.onnx")
     np.testing.assert_allclose(network.predict(case["x"]), case["y"], atol=2e-6, strict=True)
+
+
+def test_an_old_opset_is_named(cases_dir):
+    with pytest.raises(ValueError, match="opset 6 is not supported: 7 to"):
+        tinyml.from_onnx(cases_dir / "models" / "opset-6.onnx")
 
 
 def write(path, nodes, tensors, opset=14, **options):

@@ -1,5 +1,7 @@
 """Whatever a random graph does, its import is either refused or equal to ONNX Runtime's run."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -14,11 +16,14 @@ class RandomGraph:
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.input_shape = self.shape = self.rng.integers(1, 4, 3).tolist()
+        self.input_shape = self.shape = self.rng.integers(1, 5, 3).tolist()
         self.name, self.nodes, self.tensors = "x", [], []
         moves = [self.transpose, self.reshape, self.gather, self.slice, self.unsqueeze, self.concat]
         steps = [*moves, self.recurrent, self.recurrent, self.matmul, self.scale, self.softmax]
-        for _ in range(self.rng.integers(2, 7)):
+        steps += [self.window, self.reduce, self.tile, self.pad, self.join, self.normalise]
+        self.earlier = []
+        for _ in range(self.rng.integers(2, 8)):
+            self.earlier.append((self.name, self.shape))
             self.rng.choice(steps)()
 
     def add(self, kind, shape, *inputs, output=0, **attributes):
@@ -50,14 +55,19 @@ class RandomGraph:
 
     def gather(self):
         if len(self.shape) > 1:
-            axis, index = self.axis(), np.array(self.rng.integers(-1, 1))
+            axis, index = self.axis(), self.rng.integers(-9, 9)
+            index = np.array(np.clip(index, -self.shape[axis], self.shape[axis] - 1))
             self.add("Gather", self.resized(axis), index, axis=axis)
 
     def slice(self):
         axis = self.axis()
-        start, end, step = self.rng.choice([(0, 1, 1), (-1, 99, 1), (0, 99, 1), (-1, -99, -1)])
-        size = len(range(self.shape[axis])[start:end:step])
-        self.add("Slice", self.resized(axis, size), *np.array([[start], [end], [axis], [step]]))
+        start, end = (
+            self.rng.choice([0, 0, 1, 2, -1, -2]),
+            self.rng.choice([1, 2, -1, 99, 2**62, -99]),
+        )
+        step = self.rng.choice([1, 1, 1, 2, -1])
+        if size := len(range(self.shape[axis])[start:end:step]):
+            self.add("Slice", self.resized(axis, size), *np.array([[start], [end], [axis], [step]]))
 
     def unsqueeze(self):
         axis = self.axis()
@@ -89,11 +99,57 @@ class RandomGraph:
     def softmax(self):
         self.add("Softmax", self.shape, axis=self.axis())
 
+    def window(self):
+        size, stride = self.rng.integers(1, 4, 2).tolist()
+        pads = self.rng.integers(size, size=2).tolist()
+        if len(self.shape) == 3 and (spare := self.shape[2] + sum(pads) - size) >= 0:
+            shape, options = (
+                self.resized(2, spare // stride + 1),
+                {"strides": [stride], "pads": pads},
+            )
+            match self.rng.integers(3):
+                case 0:
+                    weights = self.weights(2, shape[1], size), self.weights(2)
+                    self.add("Conv", [shape[0], 2, shape[2]], *weights, **options)
+                case 1:
+                    self.add("MaxPool", shape, kernel_shape=[size], **options)
+                case 2:
+                    options["count_include_pad"] = int(self.rng.integers(2))
+                    self.add("AveragePool", shape, kernel_shape=[size], **options)
+
+    def reduce(self):
+        axis, keep = self.axis(), int(len(self.shape) == 1 or self.rng.integers(2))
+        kind = self.rng.choice(["ReduceMean", "ReduceMax"])
+        self.add(kind, self.resized(axis, *[1] * keep), axes=[axis], keepdims=keep)
+
+    def tile(self):
+        counts = np.ones(len(self.shape), np.int64)
+        counts[self.axis()] = self.rng.integers(2, 7)
+        self.add("Tile", counts * self.shape, counts)
+
+    def pad(self):
+        pads = np.zeros((2, len(self.shape)), np.int64)
+        pads[:, self.axis()] = self.rng.integers(2, size=2)
+        self.add("Pad", pads.sum(0) + self.shape, pads.ravel())
+
+    def join(self):
+        name, shape = self.earlier[self.rng.integers(len(self.earlier))]
+        if shape == self.shape and self.rng.integers(2):
+            axis = self.axis()
+            self.add("Concat", self.resized(axis, 2 * shape[axis]), name, axis=axis)
+        with suppress(ValueError):
+            self.add(self.rng.choice(["Add", "Sub"]), np.broadcast_shapes(shape, self.shape), name)
+
+    def normalise(self):
+        axis = self.axis()
+        weights = (self.weights(*self.shape[axis:]) for _ in range(2))
+        self.add("LayerNormalization", self.shape, *weights, axis=axis, epsilon=0.1)
+
     def content(self):
         x = make.make_tensor_value_info("x", onnx.TensorProto.FLOAT, self.input_shape)
         y = make.make_tensor_value_info(self.name, onnx.TensorProto.FLOAT, self.shape)
         graph = make.make_graph(self.nodes, "random", [x], [y], self.tensors)
-        opsets = [make.make_opsetid("", 14)]
+        opsets = [make.make_opsetid("", 17)]
         return make.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
 
@@ -105,12 +161,15 @@ def is_imported(seed, path):
     except ValueError as error:
         assert "malformed" not in str(error), seed
         return False
+    tinyml.to_onnx(network, exported := path.with_name("exported.onnx"))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     x = graph.weights(*graph.input_shape)
     (expected,) = onnxruntime.InferenceSession(path, options).run(None, {"x": x})
     np.testing.assert_allclose(network.predict(x), expected, 1e-5, 1e-5, err_msg=seed, strict=True)
+    (again,) = onnxruntime.InferenceSession(exported, options).run(None, {"x": x})
+    np.testing.assert_allclose(again.ravel(), expected.ravel(), 1e-5, 1e-5, err_msg=seed)
     return True
 
 

@@ -74,7 +74,7 @@ def test_every_kind_of_layer(name, tmp_path):
     network = chains.network(name)
     shapes = [(4, 12), (1, 12 if name == "flattened" else 9)]
     inputs = [chains.readings(*shape).astype(np.float32) for shape in shapes]
-    check(network, network.predict, tmp_path, inputs, comes_back=False)
+    check(network, network.predict, tmp_path, inputs, comes_back="masked" not in name)
 
 
 @pytest.mark.parametrize("name", ["stack", "every step", "linear path", "causal front", "masked"])

@@ -129,6 +129,91 @@ MODELS = {
 }
 
 
+def autoencoder(m, x):
+    h, c = m.rnn(x)[1]
+    return m.decoder(h[-1].unsqueeze(1).repeat(1, x.size(1), 1), (h, c))[0]
+
+
+def causal_blocks(m, x):
+    x = x.transpose(1, 2)
+    x = (m.first(x)[:, :, :-4].relu() + m.widen(x)).relu()
+    return (x + m.second(functional.pad(x, (2, 0))))[:, :, -1]
+
+
+def residual(m, x):
+    h = m.norm(m.rnn(x)[0][..., :3] + x)[:, -1]
+    return h + m.head(h)
+
+
+def pooled(m, x):
+    y, h = m.rnn(x)
+    return m.fc(torch.cat([y.mean(1), y.max(1)[0], y[:, -1], h[0], h[1]], 1))
+
+
+def front():
+    layers = [nn.Conv1d(3, 6, 4, padding="same"), nn.BatchNorm1d(6), nn.PReLU(6)]
+    layers += [nn.Conv1d(6, 3, 2, 2, groups=3), nn.AvgPool1d(3, 1, 1)]
+    return nn.Sequential(*layers, nn.MaxPool1d(2, ceil_mode=True))
+
+
+def spelled_out():
+    names = nn.Softplus(2), nn.Softsign(), nn.GELU(), nn.GELU("tanh"), nn.LayerNorm(5)
+    return nn.Sequential(*(it for name in names for it in (nn.Linear(5, 5), name)))
+
+
+def after_gru(body, **parts):
+    return lambda: Model(
+        lambda m, x: body(m, m.rnn(x)[0]), rnn=gru(), **{k: v() for k, v in parts.items()}
+    )
+
+
+# These work along the steps, at any length.
+ALONG_STEPS = {
+    "autoencoder": lambda: Model(autoencoder, rnn=lstm(), decoder=nn.LSTM(5, 5, batch_first=True)),
+    "reversed decoder": lambda: Model(
+        lambda m, x: m.decoder(x.flip(1), m.rnn(x)[1])[0], rnn=gru(), decoder=gru()
+    ),
+    "convolved": lambda: Model(
+        lambda m, x: m.rnn(m.front(x.transpose(1, 2)).transpose(1, 2))[0], front=front(), rnn=gru()
+    ),
+    "causal blocks": lambda: Model(
+        causal_blocks,
+        first=nn.Conv1d(3, 4, 3, padding=4, dilation=2),
+        widen=nn.Conv1d(3, 4, 1),
+        second=nn.Conv1d(4, 4, 3),
+    ),
+    "residual": lambda: Model(residual, rnn=gru(), norm=nn.LayerNorm(3), head=nn.Linear(3, 3)),
+    "pooled": lambda: Model(pooled, rnn=gru(bidirectional=True), fc=nn.Linear(40, 2)),
+    "less its last value": lambda: Model(
+        lambda m, x: m.rnn(x - x[:, -1:])[0][:, -1] + x[:, -1, :1], rnn=gru()
+    ),
+    "plain RNN": lambda: Model(
+        lambda m, x: m.rnn(x)[0][:, -1], rnn=nn.RNN(3, 5, 2, "relu", batch_first=True)
+    ),
+    "last steps": after_gru(lambda m, y: m.fc(y[:, -3:]).squeeze(-1), fc=lambda: nn.Linear(5, 1)),
+    "third step": after_gru(lambda m, y: y[:, 2]),
+    "two heads": after_gru(
+        lambda m, y: (y[:, -1].relu(), m.fc(y[:, -1])), fc=lambda: nn.Linear(5, 2)
+    ),
+    "spelled out": after_gru(lambda m, y: m.head(9 * y[:, -1]), head=spelled_out),
+}
+# These are right for 7 steps alone.
+OF_ONE_LENGTH = {
+    "flattened": after_gru(
+        lambda m, y: m.fc(y.flatten(1)).view(-1, 6, 2).softmax(-1), fc=lambda: nn.Linear(35, 12)
+    ),
+    "across the steps": after_gru(
+        lambda m, y: m.fc(y.transpose(1, 2)).transpose(1, 2), fc=lambda: nn.Linear(7, 4)
+    ),
+    "step by step": after_gru(
+        lambda m, y: torch.stack([m.fc(it).tanh() for it in y.unbind(1)], 1),
+        fc=lambda: nn.Linear(5, 2),
+    ),
+    "summed": after_gru(lambda m, y: y.sum(1)),
+    "with positions": after_gru(lambda m, y: y + m.places, places=lambda: parameter(7, 5)),
+}
+
+
 def export(model, example, path, dynamic=False, dynamo=False, **options):
     if dynamic and dynamo:
         options["dynamic_shapes"] = (dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC),)

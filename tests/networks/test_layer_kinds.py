@@ -119,3 +119,17 @@ def test_a_result_never_shares_the_inputs_memory():
 def test_refusals(attempt, message):
     with pytest.raises((ValueError, TypeError), match=message):
         attempt()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("int16", 1e-3), ("int8", 3e-2)])
+def test_a_quantised_network_is_close_saves_and_streams(precision, tolerance, tmp_path):
+    layers = [conv(3, 32, 3, "tanh"), Residual([conv(32, 32, 3, padding="same")]), LayerNorm(32)]
+    model = Network([*layers, gru(32, 32), dense(32, 32)], window=STEPS)
+    model.quantize(precision).save(tmp_path / "model")
+    fast = tinyml.load(tmp_path / "model")
+    assert fast._summary()["layer 2.1 weights"] == fast._summary()["layer 5 weights"] == precision
+    found = fast.predict(X)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, model.predict(X), atol=tolerance)
+    stream = fast.stream()
+    np.testing.assert_allclose([stream.step(it) for it in X[0]][-1], found[0], atol=1e-6)

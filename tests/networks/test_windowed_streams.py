@@ -119,7 +119,7 @@ def test_a_window_is_saved_and_an_unknown_one_is_asked_for(tmp_path):
     assert tinyml.load(tmp_path / "known").stream().window == 7
     model = tinyml.load(tmp_path / "unknown")
     assert model.window is None
-    with pytest.raises(ValueError, match=r"stream\(window=24\), or window=None"):
+    with pytest.raises(ValueError, match=r"stream\(window=24\), or stream\(window=None\)"):
         model.stream()
     assert model.stream(window=5).window == 5
 

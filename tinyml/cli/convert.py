@@ -1,10 +1,10 @@
 """Turn a Keras, ONNX or tinyml model into a tinyml model file, ONNX or a C header."""
 
 import os
-import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 
 from tinyml.cli.outputs import check_outputs
+from tinyml.cli.printing import print_report
 
 _KINDS = {"tinyml": "model", "onnx": "model in ONNX", "c": "header that tinyml wrote"}
 
@@ -26,22 +26,28 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--dtype", choices=["float32", "float64"], help="of an ONNX destination (default: float32)"
     )
     parser.add_argument(
+        "--state", action="store_true", help="make the state an input and an output of ONNX"
+    )
+    parser.add_argument(
+        "--quantize", choices=["int16", "int8"], help="round the weights to integers, for speed"
+    )
+    parser.add_argument(
         "--window",
-        type=_steps_or_none,
+        type=steps_or_none,
         default=SUPPRESS,
         metavar="STEPS",
         help="the length of sequence that the network was trained on, or 'none' to carry its state",
     )
 
 
-def _steps_or_none(text: str) -> int | None:
+def steps_or_none(text: str) -> int | None:
     if text.lower() != "none" and not text.isdecimal():
         raise ArgumentTypeError(f"give a number of steps or 'none', not {text!r}")
     return int(text) if text.isdecimal() else None
 
 
 def run(arguments: Namespace) -> None:
-    from tinyml.conversion.files import format_to_write, open_model, write_model
+    from tinyml.conversion.files import format_to_write, open_model, quantized, write_model
 
     source, destination = arguments.source, arguments.destination
     kind = _KINDS[format_to_write(destination)]
@@ -50,5 +56,10 @@ def run(arguments: Namespace) -> None:
             raise ValueError(f"{destination} is the source: give the result another name")
         check_outputs({kind: destination}, [])
     model = open_model(source, arguments.outputs, arguments.zero)
-    write_model(model, destination, arguments.dtype, getattr(arguments, "window", "auto"))
-    print(f"wrote {destination}", file=sys.stderr)
+    if arguments.quantize:
+        model = quantized(model, arguments.quantize)
+    window = getattr(arguments, "window", "auto")
+    write_model(model, destination, arguments.dtype, window, arguments.state)
+    summary = model._summary() if arguments.quantize else {}
+    lines = [f"{name}: {text}" for name, text in summary.items() if name.endswith("weights")]
+    print_report([*lines, f"wrote {destination}"])

@@ -8,15 +8,23 @@ from typing import Any
 _MODULES = {
     "Fleet": "saved_fleets",
     "Forecaster": "saved_forecasters",
+    "Network": "saved_networks",
+    "SequenceClassifier": "saved_networks",
+    "SequenceRegressor": "saved_networks",
     "SoftmaxRegression": "saved_classifiers",
     "TableClassifier": "saved_classifiers",
 }
 
 
 def load_for_tables(path: str) -> tuple[Any, ModuleType]:
-    from tinyml.loading import load
+    if path.lower().endswith((".keras", ".h5", ".hdf5", ".onnx")):
+        from tinyml.conversion.files import open_model
 
-    model = load(path)
+        model = open_model(path)
+    else:
+        from tinyml.loading import load
+
+        model = load(path)
     kind = type(model).__name__
     if kind not in _MODULES:
         raise ValueError(

@@ -8,7 +8,6 @@ from typing import Any
 import tinyml
 from tinyml.conversion.refusals import ConversionError
 from tinyml.models.layers.network import Network
-from tinyml.runtime.model_file.fields import Fields
 
 _OTHERS_FILES = ".keras", ".h5", ".hdf5", ".pt", ".pth", ".pb", ".tflite"
 _SOURCE_FILES = ".c", ".cc", ".cpp", ".cxx", ".ino"
@@ -46,6 +45,15 @@ def open_model(path: str, outputs: Sequence[str] = (), zero: Sequence[str] = ())
     return tinyml.from_keras(path) if kind == "keras" else tinyml.load(path)
 
 
+def quantized(model: Any, precision: str) -> Any:
+    """An estimator is quantised as its network."""
+    if not hasattr(model, "quantize") and not hasattr(model, "to_network"):
+        raise ValueError(
+            f"--quantize applies to layers and networks, not to a {type(model).__name__}"
+        )
+    return (model if hasattr(model, "quantize") else model.to_network()).quantize(precision)
+
+
 def format_to_write(path: str) -> str:
     """By the name's ending: "onnx", "c" or "tinyml"."""
     ending = os.path.splitext(path)[1].lower()
@@ -57,20 +65,24 @@ def format_to_write(path: str) -> str:
 
 
 def write_model(
-    model: Any, path: str, dtype: str | None = None, window: int | str | None = "auto"
+    model: Any,
+    path: str,
+    dtype: str | None = None,
+    window: int | str | None = "auto",
+    state: bool = False,
 ) -> None:
     """In the format that the name says. A `window` takes the place of the network's own."""
     kind = format_to_write(path)
-    if dtype and kind != "onnx":
-        raise ValueError("--dtype applies only to an ONNX destination")
+    if (dtype or state) and kind != "onnx":
+        raise ValueError(f"--{'dtype' if dtype else 'state'} applies only to an ONNX destination")
     if kind == "c":
         tinyml.to_c(model, path, window=window)
         return
     if window != "auto":
         if not isinstance(model, Network):
             raise ValueError(f"--window applies to a network, not to a {type(model).__name__}")
-        model = Network._from_fields(Fields(model._to_fields() | {"window": window}))
+        model = model._with(window=window)
     if kind == "onnx":
-        tinyml.to_onnx(model, path, dtype=dtype or "float32")
+        tinyml.to_onnx(model, path, state=state, dtype=dtype or "float32")
     else:
         model.save(path)

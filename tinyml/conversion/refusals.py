@@ -11,6 +11,9 @@ from tinyml.runtime.reading import read_at_most
 class ConversionError(ValueError):
     """A file is damaged, or holds something that tinyml has no equivalent for."""
 
+    # What could be read of the file all the same: its layers, their sizes and every obstacle.
+    contents: dict[str, object] | None = None
+
 
 @contextmanager
 def about(subject: object) -> Iterator[None]:
@@ -23,7 +26,13 @@ def about(subject: object) -> Iterator[None]:
         plain = type(error) in (ValueError, ConversionError)
         # As text: a name for the error would make a cycle, and keep its frames' tensors alive.
         reason = str(error) if plain else f"damaged or malformed ({type(error).__name__}: {error})"
-        raise ConversionError(f"{subject}: {reason}") from error
+        raise refusal(f"{subject}: {reason}", getattr(error, "contents", None)) from error
+
+
+def refusal(reason: str, contents: dict[str, object] | None) -> ConversionError:
+    error = ConversionError(reason)
+    error.contents = contents
+    return error
 
 
 def require_within_limit(size: int, what: str, most: int = MOST_BYTES) -> None:
@@ -43,3 +52,13 @@ def read_source(path: str | os.PathLike[str]) -> bytes:
                 f"{os.fspath(path)} is too large: the limit is {MOST_BYTES:,} bytes"
             )
     return data
+
+
+def listing(
+    source: str, takes: list[str], layers: list[str], obstacles: list[str]
+) -> dict[str, object]:
+    """The lines of `tinyml info` for a file that is refused."""
+    lines: dict[str, object] = {"model": f"{source}, which tinyml cannot run", "takes": takes}
+    for word, items in (("layer", layers), ("obstacle", obstacles)):
+        lines |= {f"{word} {number}": item for number, item in enumerate(items, 1)}
+    return lines

@@ -52,6 +52,10 @@ class Writer(ABC, Generic[Value]):
     def flatten(self, operation: Operation, x: Value) -> Value: ...
     @abstractmethod
     def reshape(self, operation: Operation, x: Value) -> Value: ...
+    def fork(self, operation: Operation, x: Value) -> Value:
+        """The start of a residual block: what both of its branches read."""
+        return x
+
     @abstractmethod
     def add(self, operation: Operation, body: Value, shortcut: Value) -> Value:
         """The end of a residual block. Both branches were walked from the same input."""
@@ -79,6 +83,7 @@ def walk(operations: Operations, writer: Writer[Value], x: Value) -> Value:
     """Write `network._operations`. They start from a sequence, even if it has one step."""
     for operation in operations:
         if isinstance(operation.layer, Residual):
+            x = writer.fork(operation, x)
             body, shortcut = walk(operation.body, writer, x), walk(operation.shortcut, writer, x)
             x = writer.add(operation, body, shortcut)
         else:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import io
 import json
-import re
 import zipfile
 from typing import Any
 
 import numpy as np
 
+from tinyml.conversion.keras_import.weights import ByName, ByPlace, Weights
 from tinyml.conversion.refusals import ConversionError, require_within_limit, room_for
 from tinyml.runtime.arrays import Floats, as_floats
 from tinyml.runtime.extras import needs
@@ -22,22 +22,18 @@ HDF5_SIGNATURE = b"\x89HDF"
 
 
 class KerasFile:
-    """A model's configuration, and its weights for one layer after another."""
+    """A model's configuration and its weights."""
 
     config: dict[str, Any]
     version: str
+    weights: Weights
 
     def __init__(self, content: bytes) -> None:
         self._bytes_read, self._room = 0, room_for(len(content))
+        self.unused: set[str] = set()  # The names of the weights that no layer has read.
 
-    def weights(self, class_name: str, name: str) -> list[Floats]:
-        raise NotImplementedError
-
-    def unused(self) -> list[str]:
-        """The layers whose weights were never asked for."""
-        raise NotImplementedError
-
-    def _array(self, dataset: h5py.Dataset) -> Floats:
+    def array(self, dataset: h5py.Dataset) -> Floats:
+        self.unused.discard(dataset.name)
         if dataset.external or dataset.is_virtual:
             raise ConversionError(f"{dataset.name} is stored in another file")
         self._bytes_read += dataset.size * max(dataset.dtype.itemsize, 4)
@@ -76,26 +72,21 @@ class _Legacy(KerasFile):
         self.config = json.loads(self._file.attrs["model_config"])
         self.version = _text(self._file.attrs["keras_version"])
         datasets = _datasets(self._file).items()
-        self._left = {path: it for path, it in datasets if path.startswith("model_weights/")}
+        self._stored = {path: it for path, it in datasets if path.startswith("model_weights/")}
+        self.unused = {dataset.name for dataset in self._stored.values()}
+        self.weights = ByName(self.array, self._listed)
 
-    def weights(self, class_name: str, name: str) -> list[Floats]:
+    def _listed(self, layer: str) -> list[tuple[str, h5py.Dataset]]:
         path = "model_weights"
-        for part in ["", *name.split("/")]:
+        for part in ["", *layer.split("/")]:
             path = f"{path}/{part}".rstrip("/")
             if not isinstance(self._file.get(path, getlink=True), h5py.HardLink):
                 return []
-        names = self._file[path].attrs["weight_names"]
-        return [self._array(self._left.pop(f"{path}/{_text(it)}")) for it in names]
-
-    def unused(self) -> list[str]:
-        return list(self._left)
+        names = map(_text, self._file[path].attrs["weight_names"])
+        return [(name, self._stored[f"{path}/{name}"]) for name in names]
 
 
 class _Zipped(KerasFile):
-    """Weights are filed by class and a counter, whatever the user named the layer."""
-
-    _PLACE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)/(\w+?)(?:_(\d+))?/(.+)/(\d+)")
-
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -110,23 +101,14 @@ class _Zipped(KerasFile):
             self.config = json.loads(member("config.json", MOST_HEADER_BYTES))
             self.version = json.loads(member("metadata.json", MOST_HEADER_BYTES))["keras_version"]
             self._file = h5py.File(io.BytesIO(member("model.weights.h5", self._room)))
-        # By class and counter; then by direction and number.
-        self._left: dict[str, dict[int, dict[tuple[bool, str, int], h5py.Dataset]]] = {}
-        for path, dataset in _datasets(self._file).items():
-            if (match := self._PLACE.fullmatch(path)) and "seed_generator" not in path:
-                kind, counter, part, number = match.groups()
-                layers = self._left.setdefault(kind.replace("_", ""), {})
-                layer = layers.setdefault(int(counter or 0), {})
-                layer[part.startswith("backward"), part, int(number)] = dataset
-
-    def weights(self, class_name: str, name: str) -> list[Floats]:
-        layers = self._left.get(class_name.lower())
-        layer = layers.pop(min(layers)) if layers else {}
-        return [self._array(layer[key]) for key in sorted(layer)]
-
-    def unused(self) -> list[str]:
-        layers = (layer for kind in self._left.values() for layer in kind.values())
-        return [dataset.name for layer in layers for dataset in layer.values()]
+        datasets = {
+            path.replace("_layer_checkpoint_dependencies", "layers"): dataset  # Keras 2.13.
+            for path, dataset in _datasets(self._file).items()
+            if "seed_generator" not in path
+        }
+        datasets = {path: it for path, it in datasets.items() if path.startswith("layers/")}
+        self.unused = {dataset.name for dataset in datasets.values()}
+        self.weights = ByPlace(self.array, [(path.split("/"), it) for path, it in datasets.items()])
 
 
 def open_keras(content: bytes) -> KerasFile:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
-from functools import partial
-from itertools import pairwise
+import re
 from typing import Any
 
-from tinyml.conversion.chains import Link, network_of
-from tinyml.conversion.keras_import.files import open_keras
-from tinyml.conversion.keras_import.layers import Translator
-from tinyml.conversion.keras_import.settings import class_of
-from tinyml.conversion.refusals import ConversionError, about, read_source
-from tinyml.models.layers.network import Network
+import numpy as np
 
-Entry = dict[str, Any]
+from tinyml.conversion.chains import Chain
+from tinyml.conversion.keras_import.calls import State, Translation, as_stage
+from tinyml.conversion.keras_import.files import open_keras
+from tinyml.conversion.keras_import.graphs import LOST, Reader, layers_of, shape_of, tensors_in
+from tinyml.conversion.keras_import.settings import class_of, plain
+from tinyml.conversion.keras_import.weights import Entry
+from tinyml.conversion.refusals import ConversionError, about, listing, read_source, refusal
+from tinyml.conversion.stages import Stage, side_by_side
+from tinyml.models.layers.network import Network
+from tinyml.models.layers.network.network import UNKNOWN
+from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
+from tinyml.runtime.arrays import FLOAT32
 
 
 def from_keras(path: str | os.PathLike[str]) -> Network:
@@ -25,79 +30,107 @@ def from_keras(path: str | os.PathLike[str]) -> Network:
     content = read_source(path)
     with about(os.fspath(path)):
         file = open_keras(content)
-        entries = _chain(file.config)
-        shape = _input_shape(file.config, entries[0])
-        translator = Translator(shape[-1], len(shape) == 3, file.version)
-        for entry in entries[class_of(entries[0]) == "InputLayer" :]:
-            name = entry["config"]["name"]
-            with about(f"layer {name!r} ({class_of(entry)})"):
-                translator.add(entry, partial(file.weights, entry["class_name"], name))
-        if unused := file.unused():
-            raise ConversionError(f"no layer has a use for the weights {unused[0]}")
-        links = [Link(layer) for layer in translator.layers]
-        return network_of(links, "sequence" if translator.has_steps else "final")
+        translation = Translation(tuple(map(int, re.findall(r"\d+", file.version)[:3])))
+        reader, inputs = Reader(translation), _input_shapes(file.config)
+        try:
+            stages = {name: _input(shape, reader) for name, shape in inputs.items()}
+            outputs = reader.model(file.config, file.weights, list(stages.values()))
+            if not reader.obstacles:
+                if file.unused:
+                    raise ConversionError(f"no layer has a use for the weights {min(file.unused)}")
+                names = _output_names(file.config, len(outputs))
+                return _network(stages, dict(zip(names, outputs, strict=True)), translation)
+        except ValueError as error:
+            reader.obstacles.append(str(error))
+        takes = [str(tuple(shape or ())).replace("None", "?") for shape in inputs.values()]
+        contents = listing(f"Keras {file.version}", takes, reader.layers, reader.obstacles)
+        raise refusal(reader.obstacles[0], contents)
 
 
-def _chain(model: Entry) -> list[Entry]:
-    kind, config = class_of(model), model["config"]
-    if kind == "Sequential":
-        return list(config if isinstance(config, list) else config["layers"])
-    if kind not in ("Functional", "Model") or "layers" not in config:
-        raise ConversionError(f"{kind} is not supported: only Sequential and functional models are")
-    entries: list[Entry] = config["layers"]
-    for before, entry in pairwise(entries):
-        with about(f"layer {entry['name']!r} ({class_of(entry)})"):
-            _require_sole_input(entry["inbound_nodes"], before["name"])
-    if _sources(config["output_layers"]) != [(entries[-1]["name"], 0)]:
-        raise ConversionError("a model with several outputs is not supported")
-    return entries
-
-
-def _require_sole_input(calls: list[Any], before: str) -> None:
-    if len(calls) == 1:
-        call = calls[0]
-        if isinstance(call, dict):
-            options = dict(call["kwargs"])
-            tensors = [
-                *call["args"],
-                *(options.pop(k) for k in ("inputs", "sequences") if k in options),
-            ]
-        else:  # Keras 2: each input is [layer, call, output, options].
-            tensors = call if isinstance(call[0], list) else [call]
-            options = tensors[0][3] if len(tensors[0]) > 3 else {}
-        for name, value in options.items():
-            if value not in (None, False):
-                raise ConversionError(f"a call with {name}= is not supported")
-        if len(tensors) == 1 and _sources(tensors) == [(before, 0)]:
-            return
-    raise ConversionError(
-        "the model branches or has several inputs here; only a chain is supported"
-    )
-
-
-def _sources(tensors: Any) -> list[tuple[str, int]]:
-    """The layer and the output number of each tensor in a nest."""
-    if isinstance(tensors, dict):
-        return _sources([it for it in tensors.values() if isinstance(it, list | dict)])
-    if len(tensors) >= 3 and isinstance(tensors[0], str):
-        return [(tensors[0], tensors[2])]
-    return [source for it in tensors if isinstance(it, list | dict) for source in _sources(it)]
-
-
-def _input_shape(model: Entry, first: Entry) -> list[Any]:
-    outer = model["config"] if isinstance(model["config"], dict) else {}
-    shape = (
-        first["config"].get("batch_shape")
-        or first["config"].get("batch_input_shape")
-        or outer.get("build_input_shape")
-        or (model.get("build_config") or {}).get("input_shape")
-    )
-    if not shape:
-        raise ConversionError("the model has no input shape: was it built?")
-    shape = list(shape["config"] if isinstance(shape, dict) else shape)
-    if len(shape) not in (2, 3) or not isinstance(shape[-1], int):
-        raise ConversionError(
-            f"the input shape {tuple(shape)} is not supported: it must be (batch, steps, features) "
-            "or (batch, features)"
+def _input_shapes(model: Entry) -> dict[str, list[Any] | None]:
+    members = layers_of(model)
+    if class_of(model) == "Sequential":
+        outer = model["config"] if isinstance(model["config"], dict) else {}
+        built = outer.get("build_input_shape") or (model.get("build_config") or {}).get(
+            "input_shape"
         )
-    return shape
+        return {"x": _declared_shape(members[0]) or plain(built)}
+    entries = {it["name"]: it for it in members}
+    names = (it.layer for it in tensors_in(model["config"]["input_layers"]))
+    return {name: _declared_shape(entries[name]) for name in names}
+
+
+def _declared_shape(entry: Entry) -> Any:
+    if class_of(entry) == "Sequential":
+        return _input_shapes(entry)["x"]
+    return plain(entry["config"].get("batch_shape") or entry["config"].get("batch_input_shape"))
+
+
+def _input(shape: list[Any] | None, reader: Reader) -> Any:
+    if shape and len(shape) in (2, 3) and isinstance(shape[-1], int):
+        return Stage(shape[-1], FLOAT32, len(shape) == 3, shape[1] if len(shape) == 3 else None)
+    reader.obstacles.append(
+        f"the input shape {tuple(shape)} is not supported: it must be (batch, steps, features) or "
+        "(batch, features)"
+        if shape
+        else "the model has no input shape: was it built?"
+    )
+    return LOST
+
+
+def _output_names(model: Entry, count: int) -> list[str]:
+    if count == 1 or class_of(model) == "Sequential":
+        return ["y", *(f"y_{number}" for number in range(1, count))]
+    tensors = tensors_in(model["config"]["output_layers"])
+    names = [f"{it.layer}_{it.output}" if it.output else it.layer for it in tensors]
+    return names if len(set(names)) == count else [f"y_{number}" for number in range(count)]
+
+
+def _network(
+    inputs: dict[str, Stage], outputs: dict[str, Any], translation: Translation
+) -> Network:
+    results = {name: as_stage(it) for name, it in outputs.items() if not isinstance(it, State)}
+    # The network has one result, so several lie side by side in it.
+    flatten = len({(it.has_steps, it.steps) for it in results.values()}) > 1
+    parts = [it.flattened() if flatten else it for it in results.values()]
+    states = [it.stage for it in outputs.values() if isinstance(it, State)]
+    end = side_by_side(parts) if parts else max(states, key=lambda it: it.order).last(final=True)
+    chain, described, first = Chain(end), [], 0
+    for name, value in outputs.items():
+        if isinstance(value, State):
+            described.append(_state_array(name, value, chain))
+            continue
+        axes = (BATCH, STEPS, FEATURES) if end.has_steps else (BATCH, FEATURES)
+        shape = (1, 1, value.width) if end.has_steps else (1, value.width)
+        if flatten and value.has_steps:
+            axes, shape = (BATCH, FEATURES, FEATURES), (1, value.steps, value.width)
+        columns = first + np.arange(np.prod(shape)).reshape(shape)
+        described.append(Output(name, False, axes, columns))
+        first += columns.size
+
+    given = []
+    for name, stage in inputs.items():
+        uses = [state for source, state in translation.given_states if source is stage]
+        if (stage is chain.source) + len(uses) != 1 or any(it.width != stage.width for it in uses):
+            raise ConversionError(
+                f"its input {name!r} {shape_of(stage)} is not supported: a network takes one "
+                "input, and the initial states of its layers"
+            )
+        given += [_state_array(name, state, chain, once=True) for state in uses]
+
+    window = chain.usual_window(bool(states))
+    if given or True in translation.stateful:
+        window = UNKNOWN if len(translation.stateful) > 1 else None
+    network = chain.network(window)
+    if given or len(described) > 1 or described[0].of_states:
+        takes = (BATCH, STEPS, FEATURES) if chain.source.has_steps else (BATCH, FEATURES)
+        network._adopt(Signature(takes, described, given))
+    return network
+
+
+def _state_array(name: str, state: State, chain: Chain, once: bool = False) -> Output:
+    places = chain.state_columns(state.stage)
+    if not places or (once and len(places) > 1):
+        raise ConversionError(f"the state {name!r} is on another branch than the result")
+    columns = places[0][state.part].reshape(-1, 1, state.width)[state.direction]
+    return Output(name, True, (BATCH, FEATURES), columns)

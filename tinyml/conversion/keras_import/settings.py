@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from typing import Any
 
+import numpy as np
+
 from tinyml.conversion.refusals import ConversionError
-from tinyml.runtime.arrays import FLOAT32, FLOAT64, FloatType
+from tinyml.runtime.arrays import FLOAT32, FLOAT64, Floats, FloatType
 
 # Settings that change only how a layer trains or how fast it runs, or that the weights show.
 _HARMLESS = re.compile(
     r".*_(initializer|regularizer|constraint)|name|trainable|(recurrent_)?dropout|seed|unroll"
     r"|implementation|unit_forget_bias|use_cudnn|zero_output_for_mask|(renorm_)?momentum|rate"
-    r"|synchronized|noise_shape|stddev|l1|l2|batch_input_shape|input_dim|input_length|data_format"
-    r"|autocast"
+    r"|synchronized|noise_shape|stddev|l1|l2|batch_input_shape|input_dim|input_length"
+    r"|autocast|input_shape|batch_shape"
 )
 
 
@@ -22,6 +24,25 @@ def class_of(entry: dict[str, Any]) -> str:
     package = (entry.get("module") or "keras").partition(".")[0]
     own = package in ("keras", "tf_keras", "tensorflow")
     return f"{entry['class_name']}" if own else f"{entry['module']}.{entry['class_name']}"
+
+
+def numbers(value: Any) -> Floats:
+    """One number or a vector, from however Keras wrote an array."""
+    if isinstance(value, dict):
+        inner = value["config"] if "config" in value else value["items"]
+        value = inner["value"] if isinstance(inner, dict) else inner
+    array = np.asarray(value, float)
+    if array.ndim > 1 and array.size != array.shape[-1]:
+        raise ConversionError("values that differ from step to step are not supported")
+    return array.reshape(-1 if array.size > 1 else ())
+
+
+def plain(value: Any) -> Any:
+    """A tuple as a list, however Keras wrote it."""
+    if isinstance(value, dict) and value.get("class_name") == "__tuple__":
+        value = value["config"] if "config" in value else value["items"]
+        return value["value"] if isinstance(value, dict) else value
+    return value
 
 
 class Settings:
@@ -36,7 +57,12 @@ class Settings:
         self.dtype: FloatType = FLOAT64 if policy == "float64" else FLOAT32
 
     def take(self, name: str, default: Any = None) -> Any:
-        return self._unread.pop(name, default)
+        return plain(self._unread.pop(name, default))
+
+    def size(self, name: str, default: Any = None) -> Any:
+        """A number that a layer of one dimension may have written as a list of one."""
+        value = self.take(name, default)
+        return value[0] if isinstance(value, list) and len(value) == 1 else value
 
     def require(self, name: str, *allowed: Any) -> None:
         if (value := self.take(name, allowed[0])) not in allowed:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinyml.conversion.chains import ONNX_GATES, PYTORCH_GATES, reordered
+from tinyml.conversion.cells import ONNX_GATES, PYTORCH_GATES, reordered
 from tinyml.conversion.onnx_export.graph import (
     BY_ROW,
     BY_STEP,

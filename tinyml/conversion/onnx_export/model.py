@@ -18,8 +18,10 @@ from tinyml.models.layers.network import Network
 from tinyml.models.layers.network.operations import Operation, flattened
 from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.models.layers.network.states import state_columns
+from tinyml.models.layers.quantization import require_full_precision
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.reshaping import LastStep
+from tinyml.models.layers.reshaping import Flatten, LastStep
+from tinyml.models.layers.residual import leaves
 from tinyml.runtime.arrays import Indices, float_type
 from tinyml.runtime.replacing import replacing
 
@@ -37,6 +39,8 @@ def to_onnx(
     it also takes "h0" and "c0" and gives "h" and "c", so that a runtime can carry them.
     """
     network, signature = as_network(model, "ONNX")
+    for layer in leaves(network.layers):
+        require_full_precision(getattr(layer, "quantization", None), "form in ONNX")
     if state:
         signature = _with_states(network, signature)
     graph = Graph(float_type(dtype))
@@ -84,7 +88,7 @@ class _Export:
 
     def write(self) -> None:
         graph, network, signature, x = self._graph, self._network, self._signature, self._x
-        sizes = {BATCH: BATCH, STEPS: signature.steps or STEPS, FEATURES: network.input_size}
+        sizes = {BATCH: BATCH, STEPS: self._only_steps() or STEPS, FEATURES: network.input_size}
         graph.add_input(x.name, [sizes[axis] for axis in x.axes])
         for array in signature.state_inputs:
             graph.add_input(array.name, _shape(array, STEPS))
@@ -104,6 +108,13 @@ class _Export:
             graph.add_output(output.name, _shape(output, STEPS if keeps_steps else None), name)
         for past in self._writer.pasts:
             graph.add_output(*past)
+
+    def _only_steps(self) -> int | None:
+        network = self._network
+        if any(isinstance(layer, Flatten) for layer in leaves(network.layers)):
+            first = next(it.layer for it in network._operations if not it.keeps_steps)
+            return first.steps if isinstance(first, Flatten) else network.window
+        return self._signature.steps
 
     def _columns_of(self, x: str, output: Output, whole: bool) -> str:
         if not whole or len(output.inner_shape) != 1:

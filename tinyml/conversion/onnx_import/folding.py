@@ -26,11 +26,14 @@ def _divide(left: Array, right: Array) -> Any:
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Div": _divide,
+    "Ceil": np.ceil,
     "Equal": np.vectorize(equal, [bool]),
+    "Floor": np.floor,
     "Greater": np.greater,
     "Less": np.less,
     "Max": lambda *arrays: reduce(np.maximum, arrays),
     "Min": lambda *arrays: reduce(np.minimum, arrays),
+    "Mod": np.mod,
     "Mul": np.multiply,
     "Neg": np.negative,
     "Not": np.logical_not,
@@ -87,9 +90,33 @@ def product(node: Node, trace: Trace) -> Tensor:
     return constant(node[0].values().prod(tuple(axes) if axes else None, keepdims=keep))
 
 
+def count_up(node: Node, trace: Trace) -> Tensor:
+    start, stop, step = (it.numbers().item() for it in node.inputs)
+    trace.spend([2, (stop - start) / step])
+    return constant(np.arange(start, stop, step, dtype=node[0].cells.dtype))
+
+
+def matrix_product(node: Node, trace: Trace) -> Tensor:
+    """As of a learned or a zero state by weights."""
+    left, right = node[0].numbers(), node[1].numbers()
+    trace.spend([left.size // left.shape[-1], right.size])
+    return constant(left @ right)
+
+
+def norm(node: Node, trace: Trace) -> Tensor:
+    """PyTorch's weight normalisation divides by one."""
+    axes, keep = node.extents("axes", 1), bool(node.attribute("keepdims", 1))
+    node.require("noop_with_empty_axes", 0)
+    squares = np.square(node[0].numbers())
+    return constant(np.sqrt(squares.sum(tuple(axes) if axes else None, keepdims=keep)))
+
+
 OPERATIONS: dict[str, Callable[[Node, Trace], Tensor]] = {
     **dict.fromkeys(_ELEMENTWISE, elementwise),
     "Constant": stored,
     "ConstantOfShape": filled,
+    "MatMul": matrix_product,
+    "Range": count_up,
+    "ReduceL2": norm,
     "ReduceProd": product,
 }

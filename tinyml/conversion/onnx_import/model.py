@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections import ChainMap
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinyml.conversion.onnx_import import folding, moves, stepwise
+from tinyml.conversion.onnx_import import folding, moves, stepwise, windows
 from tinyml.conversion.onnx_import.nodes import Node, OnnxFile, needed, numpy_type
-from tinyml.conversion.onnx_import.outputs import assemble
+from tinyml.conversion.onnx_import.outputs import Assembly
 from tinyml.conversion.onnx_import.recurrent import recurrent
-from tinyml.conversion.onnx_import.tensors import LENGTHS, Extent, Size, Tensor, constant
+from tinyml.conversion.onnx_import.tensors import LENGTHS, Size, Tensor, constant
 from tinyml.conversion.onnx_import.trace import Trace
-from tinyml.conversion.refusals import ConversionError, about, read_source
+from tinyml.conversion.refusals import ConversionError, about, listing, read_source, refusal
+from tinyml.conversion.stages import Stage
 from tinyml.models.layers.network import Network
 
 if TYPE_CHECKING:
@@ -29,10 +31,11 @@ _GUESSES: dict[int, list[tuple[str, ...]]] = {
     2: [("B", ""), ("T", ""), ("B", "T")],
     3: [("B", "T", ""), ("T", "B", ""), ("B", "", "T")],
 }
+_RECURRENT = "LSTM", "GRU", "RNN"
 Operation = Callable[[Node, Trace], Tensor | list[Tensor]]
 _ALWAYS: dict[str, Operation] = {**moves.OPERATIONS, "Cast": folding.cast, "CastLike": folding.cast}
-_ALWAYS |= {"LSTM": recurrent, "GRU": recurrent}
-_ON_SIGNALS = {**stepwise.OPERATIONS, **_ALWAYS}
+_ALWAYS |= dict.fromkeys(_RECURRENT, recurrent)
+_ON_SIGNALS = {**stepwise.OPERATIONS, **windows.OPERATIONS, **_ALWAYS}
 _ON_CONSTANTS = {**folding.OPERATIONS, **_ALWAYS}
 
 
@@ -42,11 +45,11 @@ def from_onnx(
     outputs: Sequence[str] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
 ) -> Network:
-    """The chain of LSTM, GRU and dense layers in an ONNX file. Anything else is refused by name.
+    """The chain of layers in an ONNX file. Anything else is refused by name.
 
-    `predict` takes the graph's input, at any batch size and length, and gives its output, or a
-    tuple if it has several. `outputs` chooses among those. `fixed` gives other inputs a value for
-    good, as in `fixed={"h0": 0}`.
+    `predict` takes the graph's input, and gives its output, or a tuple if it has several. `outputs`
+    chooses among those. `fixed` gives other inputs a value for good, as in `fixed={"h0": 0}`;
+    initial states need none.
     """
     content = read_source(path)
     with about(os.fspath(path)), np.errstate(all="ignore"):
@@ -55,7 +58,40 @@ def from_onnx(
         chosen = [outputs] if isinstance(outputs, str) else list(outputs or offered)
         _require_among(chosen, offered, "output")
         _require_among(list(fixed or {}), [it.name for it in file.graph.input], "input")
-        return _Graph(file, chosen, fixed or {}).network()
+        nodes = needed(file.graph, chosen)[0]
+        if len(nodes) > MOST_NODES:
+            raise ConversionError(f"it has {len(nodes):,} nodes; the limit is {MOST_NODES:,}")
+        unknown = [it for it in nodes if _kind(it) not in (*_ON_SIGNALS, *_ON_CONSTANTS, "If")]
+        obstacles = [f"{_named(it)}: the operator is not supported" for it in unknown]
+        try:
+            network = _Graph(file, chosen, fixed or {}).network()
+            if not unknown:
+                return network
+        except ConversionError as error:
+            obstacles += [] if str(error) in obstacles else [str(error)]
+        kinds = ", ".join(dict.fromkeys(map(_kind, unknown)))
+        reason = f"it has operators that are not supported: {kinds}" if kinds else obstacles[0]
+        raise refusal(reason, _contents(file, nodes, obstacles))
+
+
+def _contents(file: OnnxFile, nodes: list[NodeProto], obstacles: list[str]) -> dict[str, object]:
+    takes = [
+        f"{it.name} ({', '.join(str(size or '?') for size in _declared_shape(it))})"
+        for it in file.graph.input
+        if it.name not in file.stored
+    ]
+    layers, computed = [], {it.name for it in file.graph.input} - set(file.stored)
+    for node in nodes:
+        if computed.intersection(node.input) and node.op_type != "Shape":
+            computed.update(node.output)
+            if node.op_type not in (*moves.OPERATIONS, "Cast"):
+                weights = (file.stored[it].cells for it in node.input if it in file.stored)
+                sizes = [f"{it.name}={it.i}" for it in node.attribute if it.name == "hidden_size"]
+                sizes += [
+                    f"weights {it.shape}" for it in weights if it.ndim and it.dtype.kind == "f"
+                ]
+                layers.append(", ".join([f"{_kind(node)} {node.name!r}", *sizes]))
+    return listing(f"ONNX, opset {file.opset}", takes, layers, obstacles)
 
 
 def _require_among(names: list[str], known: list[str], what: str) -> None:
@@ -71,39 +107,44 @@ class _Graph:
     def __init__(self, file: OnnxFile, outputs: list[str], fixed: Mapping[str, Any]) -> None:
         self.file, self.outputs = file, outputs
         self.nodes, names = needed(file.graph, outputs)
-        if len(self.nodes) > MOST_NODES:
-            raise ConversionError(f"it has {len(self.nodes):,} nodes; the limit is {MOST_NODES:,}")
-        known = {*_ON_SIGNALS, *_ON_CONSTANTS, "If"}
-        if unknown := [kind for kind in map(_kind, self.nodes) if kind not in known]:
-            listed = ", ".join(dict.fromkeys(unknown))
-            raise ConversionError(f"it has operators that are not supported: {listed}")
         inputs = [it for it in file.graph.input if it.name in names]
         self.fixed = [(it, fixed[it.name]) for it in inputs if it.name in fixed]
         free = [it for it in inputs if it.name not in fixed and it.name not in file.stored]
         self.lengths = [it.name for it in free if _is_lengths(it)][:1]
-        free = [it for it in free if it.name not in self.lengths]
+        cells = [it.input for it in self.nodes if it.op_type in _RECURRENT]
+        starts = needed(file.graph, [name for it in cells for name in it[5:7] if name])[1]
+        starts -= needed(file.graph, [it[0] for it in cells[:1]])[1] | set(file.stored)
+        self.is_stateful = any(it.name in starts for it in inputs)
+        self.states = [it for it in free if it.name in starts and it.name not in self.lengths]
+        free = [it for it in free if it.name not in {*self.lengths, *starts}]
         if len(free) != 1:
             raise ConversionError(
-                f"it has the inputs {[it.name for it in free]}, and a network takes one: give the "
-                "others values with fixed=, or start its states from zero with --zero"
+                f"it has the inputs {[it.name for it in free]}, and a network takes one and its "
+                "states: give the others values with fixed=, or --zero"
             )
         self.input = free[0]
+
+    def _guesses(self, shape: list[int | None]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+        for axes in _GUESSES.get(len(shape), []):
+            given = dict(zip(axes, shape, strict=True))
+            if given.get("", 1) is not None:
+                yield axes, {it: given.get(it, 1) or Size(it) for it in ("B", "T", "")}
 
     def network(self) -> Network:
         shape = _declared_shape(self.input)
         dtype = numpy_type(self.input.type.tensor_type.elem_type)
+        guesses = list(self._guesses(shape)) if dtype.kind == "f" else []
         found: list[tuple[int, Network]] = []
         failures: list[tuple[int, str]] = []  # An error itself would keep its tensors alive.
-        for axes in _GUESSES.get(len(shape), []) if dtype.kind == "f" else []:
-            given = dict(zip(axes, shape, strict=True))
-            if (width := given.get("", 1)) is None:
-                continue
-            sizes: dict[str, Extent] = {it: given.get(it, 1) or Size(it) for it in "BT"}
-            trace = Trace(sizes, width, dtype, self.file.room)
+        while guesses:
+            axes, sizes = guesses.pop(0)
+            trace = Trace({it: sizes[it] for it in "BT"}, sizes[""], dtype, self.file.room)
             try:
                 network = self._attempt(trace, axes)
             except ConversionError as error:
                 failures.append((trace.progress, str(error)))
+                if trace.fits_one_row:
+                    guesses.insert(0, (axes, sizes | {"B": 1}))
                 continue
             if not trace.doubts:
                 return network
@@ -118,9 +159,9 @@ class _Graph:
         )
 
     def _attempt(self, trace: Trace, axes: tuple[str, ...]) -> Network:
-        trace.spend([2 * trace.stages[0].width])
-        cells = trace.stages[0].identities().reshape([1 if label else -1 for label in axes])
-        values = self.file.stored | {self.input.name: Tensor(cells, axes, True)}
+        cells = trace.identities(trace.source).reshape([1 if label else -1 for label in axes])
+        states = {it.name: _state_input(it, trace) for it in self.states}
+        values = self.file.stored | states | {self.input.name: Tensor(cells, axes, True)}
         values |= {name: Tensor(np.array([LENGTHS]), ("B",)) for name in self.lengths}
         for info, value in self.fixed:
             with about(f"the input {info.name!r}"):
@@ -130,15 +171,41 @@ class _Graph:
                 values[info.name] = moves.expanded(tensor, shape, trace)
         self._run(self.nodes, values, trace)
         trace.progress += 1
-        return assemble(trace, axes, {name: _value(values, name) for name in self.outputs})
+        try:
+            assembly = Assembly(trace, {name: _value(values, name) for name in self.outputs})
+            given = [assembly.state_input(name, tensor) for name, tensor in states.items()]
+            window = self._window(assembly, axes)
+            return assembly.network(axes, given, window, self._only_steps(assembly, trace, axes))
+        except ValueError as error:  # A network's own refusal.
+            raise ConversionError(str(error)) from None
+
+    def _window(self, assembly: Assembly, axes: tuple[str, ...]) -> int | str | None:
+        if self.is_stateful or ("T" not in axes and assembly.chain.is_stepwise):
+            return None
+        if self.file.producer == "tinyml" and "window" in self.file.properties:
+            window: int | str | None = json.loads(self.file.properties["window"])
+            return window
+        return assembly.chain.usual_window(any(it.of_states for it in assembly.outputs))
+
+    def _only_steps(self, assembly: Assembly, trace: Trace, axes: tuple[str, ...]) -> int | None:
+        """The example's length, if the graph cannot be shown to mean the same at any other."""
+        steps = trace.sizes["T"]
+        if "T" not in axes or not isinstance(steps, int):
+            return None
+        # With one step, a loop over the steps leaves no trace. PyTorch's newer exporter, known by
+        # its nodes' names, also drops a slice that then changes nothing.
+        simplifies = any(it.name.startswith("node_") for it in self.nodes)
+        unproven = steps == 1 and (
+            simplifies or trace.doubts or not assembly.chain.recurrent_stages
+        )
+        return steps if trace.needs_its_length or unproven else None
 
     def _run(
         self, nodes: list[NodeProto], values: MutableMapping[str, Tensor], trace: Trace
     ) -> None:
         for proto in nodes:
-            with about(
-                f"node {proto.name or ', '.join(filter(None, proto.output))!r} ({_kind(proto)})"
-            ):
+            trace.node = _named(proto)
+            with about(trace.node):
                 inputs = [_value(values, name) if name else None for name in proto.input]
                 node = Node(proto, inputs, self.file)
                 table = _ON_SIGNALS if any(it.signal for it in node.inputs) else _ON_CONSTANTS
@@ -147,7 +214,8 @@ class _Graph:
                 elif _kind(proto) in table:
                     results = table[node.kind](node, trace)
                 else:
-                    raise ConversionError("this use of the operator is not supported")
+                    known = _kind(proto) in (*_ON_SIGNALS, *_ON_CONSTANTS)
+                    raise ConversionError(f"{'this use of ' * known}the operator is not supported")
                 if node.unread:
                     raise ConversionError(
                         f"the attribute {', '.join(node.unread)} is not supported"
@@ -177,6 +245,22 @@ class _Graph:
 
 def _kind(node: NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def _named(node: NodeProto) -> str:
+    return f"node {node.name or ', '.join(filter(None, node.output))!r} ({_kind(node)})"
+
+
+def _state_input(info: ValueInfoProto, trace: Trace) -> Tensor:
+    """Its batch is the axis of open size, or else the one before its units."""
+    shape = _declared_shape(info)
+    batch = shape.index(None) if None in shape else len(shape) - 2
+    sizes = [1 if axis == batch else size or 0 for axis, size in enumerate(shape)]
+    if batch < 0 or 0 in sizes or shape[batch] not in (None, trace.sizes["B"]):
+        raise ConversionError(f"the state {info.name!r} has the shape {shape}, which does not fit")
+    trace.spend(sizes)
+    cells = trace.identities(Stage(int(np.prod(sizes)), trace.source.dtype, False)).reshape(sizes)
+    return Tensor(cells, tuple("B" if axis == batch else "" for axis in range(len(shape))), True)
 
 
 def _is_lengths(info: ValueInfoProto) -> bool:

@@ -27,7 +27,10 @@ class OnnxFile:
         if not (versions and model.graph.output):
             raise ConversionError("it is not an ONNX model, or it is truncated")
         self.graph, self.opset = model.graph, versions[0]
-        if not 7 <= self.opset <= (newest := onnx.defs.onnx_opset_version()):
+        self.producer = model.producer_name
+        self.properties = {it.key: it.value for it in model.metadata_props}
+        newest = onnx.defs.onnx_opset_version()
+        if not 7 <= self.opset <= newest:
             raise ConversionError(f"opset {self.opset} is not supported: 7 to {newest} are")
         self.stored = self.initializers(self.graph)
 

@@ -1,19 +1,23 @@
-"""Nodes that compute on a signal one step at a time. Each becomes a Dense or a Rescale."""
+"""Nodes that compute on signals one step at a time."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinyml.conversion.chains import Link
+from tinyml.conversion.onnx_import import steps
+from tinyml.conversion.onnx_import.formulas import formula, recognised
 from tinyml.conversion.onnx_import.moves import with_rank
 from tinyml.conversion.onnx_import.nodes import Node
-from tinyml.conversion.onnx_import.tensors import AXIS_NAMES, Tensor, constant
-from tinyml.conversion.onnx_import.trace import Trace
+from tinyml.conversion.onnx_import.tensors import AXIS_NAMES, Array, Tensor, constant
+from tinyml.conversion.onnx_import.trace import Trace, parts_of
 from tinyml.conversion.refusals import ConversionError
-from tinyml.models.layers.dense import Dense, Rescale
+from tinyml.conversion.stages import Stage, summed
+from tinyml.models.layers.dense import Dense
+from tinyml.models.layers.normalization import LayerNorm
 from tinyml.runtime.arrays import Floats, as_floats
 
 # An operator's activation, and its default alpha.
@@ -31,26 +35,92 @@ ACTIVATIONS: dict[str, tuple[str, float | None]] = {
 }
 # A bound is applied as a shifted ReLU, which rounds in proportion to the shift.
 _LARGEST_BOUND = 16
+# Up to so many products by one matrix are one larger product. More become steps.
+_MOST_COPIES = 4
+# Arithmetic that is no layer, but may be part of one.
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Div": np.divide,
+    "Erf": np.vectorize(math.erf),
+    "Greater": np.greater,
+    "Less": np.less,
+    "Log": np.log,
+    "Mul": np.multiply,
+    "Pow": np.power,
+    "Reciprocal": lambda x: 1 / x,
+    "Sqrt": np.sqrt,
+    "Where": np.where,
+}
+
+
+def _broadcast(tensors: list[Tensor], trace: Trace) -> list[Tensor]:
+    """With one rank, and each signal with the axes and the cells' shape of the result."""
+    rank = max(it.cells.ndim for it in tensors)
+    tensors = [with_rank(it, rank) for it in tensors]
+    signals = [it for it in tensors if it.signal]
+    sequences = [it for it in signals if trace.steps_in(it) != 1]
+    along = {n for it in sequences for n, label in enumerate(it.axes) if "T" in label}
+    if len(along) > 1 or any(_varies(it, axis, trace) for it in tensors for axis in along):
+        tensors = [steps.spread(it, trace, "arithmetic") if it.signal else it for it in tensors]
+        return _broadcast(tensors, trace)
+    for axis in along:  # A vector meets each step.
+        count = trace.steps_in(sequences[0])
+        tensors = [
+            steps.repeated(it, axis, count, trace) if it.signal and trace.steps_in(it) == 1 else it
+            for it in tensors
+        ]
+    signals = [it for it in tensors if it.signal]
+    axes, shape = list(signals[0].axes), list(signals[0].cells.shape)
+    for axis in range(rank):
+        sizes = [trace.shape(it)[axis] for it in signals]
+        labels = {it.axes[axis] for it, n in zip(signals, sizes, strict=True) if n != 1}
+        if len(labels) > 1 or (any(labels) and 1 in sizes):
+            raise ConversionError("broadcasting rows against steps or features is not supported")
+        if not any(labels):
+            if any(it.axes[axis] and trace.shape(it)[axis] != 1 for it in tensors):
+                raise ConversionError("broadcasting the input's values is not supported")
+            shape[axis] = max(it.cells.shape[axis] for it in tensors)
+            axes[axis] = axes[axis] if shape[axis] == 1 else ""
+    trace.spend([len(signals), *shape])
+    return [
+        Tensor(np.broadcast_to(it.cells, shape), tuple(axes), True) if it.signal else it
+        for it in tensors
+    ]
+
+
+def _varies(tensor: Tensor, axis: int, trace: Trace) -> bool:
+    """Whether it tells apart the steps that another tensor has along this axis."""
+    cells = tensor.cells
+    return cells.shape[axis] > 1 and (tensor.signal or bool((cells != cells.take([0], axis)).any()))
+
+
+def _for_each_cell(tensor: Tensor, signal: Tensor) -> Floats:
+    return np.broadcast_to(alike_along(tensor, signal.axes), signal.cells.shape).ravel()
 
 
 def _rescaled(signal: Tensor, trace: Trace, **options: Any) -> Tensor:
     """`options` are Rescale's, with a tensor for each that must be broadcast."""
-    tensors = {name: it for name, it in options.items() if isinstance(it, Tensor)}
-    signal = with_rank(signal, max((it.cells.ndim for it in tensors.values()), default=0))
-    reading = trace.whole(trace.read(signal))
-    options.setdefault("dtype", reading.stage.dtype)
-    options |= {name: _for_each_cell(it, signal, trace) for name, it in tensors.items()}
-    stage = trace.add(reading, Link(Rescale(signal.cells.size, **options)))
-    return signal._replace(cells=stage.identities().reshape(signal.cells.shape))
+    names = [name for name, it in options.items() if isinstance(it, Tensor)]
+    signal, *tensors = _broadcast([signal, *(options[name] for name in names)], trace)
+    options |= {name: _for_each_cell(it, signal) for name, it in zip(names, tensors, strict=True)}
+    return trace.signal(trace.whole(signal).rescaled(**options), signal)
 
 
-def _for_each_cell(tensor: Tensor, signal: Tensor, trace: Trace) -> Floats:
-    tensor = with_rank(tensor, signal.cells.ndim)
-    shapes = zip(trace.shape(tensor), trace.shape(signal), strict=True)
-    if tensor.signal or any(own not in (1, wanted) for own, wanted in shapes):
-        raise ConversionError("broadcasting the input's values is not supported")
-    values = alike_along(tensor, signal.axes)
-    return np.broadcast_to(values, signal.cells.shape).ravel()
+def _stages_of(signals: list[Tensor], trace: Trace) -> list[Stage]:
+    stages = [trace.whole(signal) for signal in signals]
+    return stages if all(it.has_steps for it in stages) else [it.last() for it in stages]
+
+
+def by_formula(function: Callable[..., Array], operands: list[Tensor], trace: Trace) -> Tensor:
+    operands = _broadcast(operands, trace)
+    signals = [it for it in operands if it.signal]
+    constants = [None if it.signal else _for_each_cell(it, signals[0]) for it in operands]
+
+    def of_signals(*values: Array) -> Array:
+        given = iter(values)
+        return function(*(next(given) if it is None else it.astype(float) for it in constants))
+
+    return trace.signal(formula(of_signals, _stages_of(signals, trace), trace), signals[0])
 
 
 def alike_along(tensor: Tensor, axes: tuple[str, ...]) -> Floats:
@@ -68,56 +138,51 @@ def alike_along(tensor: Tensor, axes: tuple[str, ...]) -> Floats:
 
 def arithmetic(node: Node, trace: Trace) -> Tensor:
     left, right = node[0], node[1]
+    if right.signal and (node.kind == "Div" or (left.signal and node.kind == "Mul")):
+        return by_formula(_FORMULAS[node.kind], [left, right], trace)
     if left.signal and right.signal:
-        return _of_two_signals(node.kind, left, right, trace)
+        return _sum(left, right, -1 if node.kind == "Sub" else 1, trace)
     signal, other = (left, right) if left.signal else (right, left)
     dtype = as_floats(constant(other.cells).numbers(), "a constant").dtype
     if node.kind == "Div":
-        if not left.signal or not other.cells.all():
-            raise ConversionError("dividing by zero or by the input's values is not supported")
+        if not other.cells.all():
+            raise ConversionError("dividing by zero is not supported")
         other = other._replace(cells=np.asarray(1 / other.cells.astype(float)))
     role = {"Add": "offset", "Sub": "mean", "Mul": "factor", "Div": "factor"}[node.kind]
     sign = {"factor": -1.0} if node.kind == "Sub" and right.signal else {}
     return _rescaled(signal, trace, dtype=dtype, **{role: other}, **sign)
 
 
-def _of_two_signals(kind: str, left: Tensor, right: Tensor, trace: Trace) -> Tensor:
-    if left.axes == right.axes and left.cells.shape == right.cells.shape:
-        if kind in ("Add", "Sub"):  # As when a bidirectional layer's halves are summed.
-            cells = np.stack([left.cells, right.cells], -1)[..., None, :]
-            weight = np.array([[1, -1 if kind == "Sub" else 1]], trace.read(left).stage.dtype)
-            summed = _product(Tensor(cells, (*left.axes, "", ""), True), weight, trace)
-            return left._replace(cells=summed.cells.reshape(left.cells.shape))
-        for plain, gate in ((left, right), (right, left)):
-            if kind == "Mul" and _is_sigmoid_of(gate, plain, trace):
-                return _rescaled(plain, trace, activation="silu")
-    raise ConversionError("it joins two branches; only a chain is supported")
+def _sum(left: Tensor, right: Tensor, sign: int, trace: Trace) -> Tensor:
+    left, right = _broadcast([left, right], trace)
+    both = Tensor(np.stack([left.cells, right.cells]), ("", *left.axes), True)
+    if len(np.unique(parts_of(both.cells)[0])) == 1 and left.cells.size <= 2**10:
+        # As when a bidirectional layer's halves are summed.
+        identity = np.eye(left.cells.size, dtype=trace.read(left).stage.dtype)
+        stage, weight = trace.weighted(np.hstack([identity, sign * identity]), both)
+        return trace.signal(stage.then(Dense.from_weights(weight)), left)
+    one, other = _stages_of([left, right], trace)
+    total = summed(one, other if sign > 0 else other.rescaled(factor=-1.0))
+    return trace.signal(recognised(total, trace), left)
 
 
-def _is_sigmoid_of(gate: Tensor, plain: Tensor, trace: Trace) -> bool:
-    outer, inner = trace.read(gate), trace.read(plain)
-    layer = outer.stage.layer
-    return (
-        outer.is_whole
-        and inner.is_whole
-        and (outer.stage.parent, outer.output) == (inner.stage, inner.output)
-        and isinstance(layer, Rescale)
-        and layer.activation == "sigmoid"  # An activation's stage does nothing else.
-    )
-
-
-def _product(signal: Tensor, weight: Floats, trace: Trace) -> Tensor:
+def product(signal: Tensor, weight: Floats, trace: Trace) -> Tensor:
     """`signal @ weight.T`."""
-    if signal.axes[-1] and trace.shape(signal)[-1] != 1:
+    if signal.axes[-1] == "T" and trace.shape(signal)[-1] != 1:
+        signal = steps.spread(signal, trace, "a product")
+    if trace.shape(signal)[-1] != 1:
         signal.require_plain(-1, "a product")
-    *outer, _ = signal.cells.shape
-    copies = int(np.prod(outer))
+    outer = signal.cells.shape[:-1]
+    if math.prod(outer) > _MOST_COPIES and trace.steps_in(signal) == 1:
+        signal = steps.folded(signal, int(np.argmax(outer)), trace)
+    outer = signal.cells.shape[:-1]
+    copies = math.prod(outer)
     trace.spend((copies, copies, weight.size))
     if copies > 1:
         weight = np.kron(np.eye(copies, dtype=weight.dtype), weight)
-    reading = trace.read(signal)
-    stage = trace.add(reading, Link(Dense.from_weights(trace.widened(weight, reading))))
-    return Tensor(stage.identities().reshape(*outer, -1), (*signal.axes[:-1], ""), True)
+    stage, weight = trace.weighted(weight, signal)
+    cells = trace.identities(stage.then(Dense.from_weights(weight))).reshape(*outer, -1)
+    return Tensor(cells, (*signal.axes[:-1], ""), True)
 
 
 def _weights(tensor: Tensor, *ranks: int) -> Floats:
@@ -128,7 +193,7 @@ def _weights(tensor: Tensor, *ranks: int) -> Floats:
 
 def matmul(node: Node, trace: Trace) -> Tensor:
     weight = _weights(node[1], 1, 2)
-    cells, axes, _ = result = _product(node[0], np.atleast_2d(weight.T), trace)
+    cells, axes, _ = result = product(node[0], np.atleast_2d(weight.T), trace)
     return result if weight.ndim == 2 else Tensor(cells[..., 0], axes[:-1], True)
 
 
@@ -139,7 +204,7 @@ def gemm(node: Node, trace: Trace) -> Tensor:
     if node.attribute("transA", 0):
         signal = Tensor(signal.cells.T, signal.axes[::-1], True)
     weight = node.attribute("alpha", 1.0) * (weight if node.attribute("transB", 0) else weight.T)
-    result, beta = _product(signal, weight, trace), node.attribute("beta", 1.0)
+    result, beta = product(signal, weight, trace), node.attribute("beta", 1.0)
     if (bias := node.optional(2)) is None:
         return result
     return _rescaled(result, trace, offset=constant(beta * bias.numbers()))
@@ -171,13 +236,28 @@ def softmax(node: Node, trace: Trace) -> Tensor:
     signal, old = node[0], node.file.opset < 13
     axis = range(signal.cells.ndim)[node.attribute("axis", 1 if old else -1)]
     over = range(axis, signal.cells.ndim if old else axis + 1)  # It once took all later axes too.
-    for each in over:
-        signal.require_plain(each, "a softmax")
-    if np.prod([signal.cells.shape[each] for each in over]) != signal.cells.size:
-        raise ConversionError("a softmax over some of the features is not supported")
-    return _rescaled(
-        signal, trace, activation="softmax" if node.kind == "Softmax" else "log_softmax"
-    )
+    signal = steps.only_along(signal, over, trace, "a softmax")
+    name = "softmax" if node.kind == "Softmax" else "log_softmax"
+    return _rescaled(signal, trace, activation=name)
+
+
+def layer_normalization(node: Node, trace: Trace) -> Tensor:
+    node.attribute("stash_type", None)
+    over = range(node[0].cells.ndim)[node.attribute("axis", -1) :]
+    signal = steps.only_along(node[0], over, trace, "a normalisation")
+    tensors = {"weight": node[1]} | ({"bias": node[2]} if node.optional(2) else {})
+    options = {
+        name: _for_each_cell(with_rank(constant(it.numbers()), signal.cells.ndim), signal)
+        for name, it in tensors.items()
+    }
+    epsilon, dtype = node.attribute("epsilon", 1e-5), options["weight"].dtype
+    layer = LayerNorm(signal.cells.size, epsilon=epsilon, dtype=dtype, **options)
+    return trace.signal(trace.whole(signal).then(layer), signal)
+
+
+def prelu(node: Node, trace: Trace) -> Tensor:
+    signal, slopes = _broadcast([node[0], constant(node[1].numbers())], trace)
+    return trace.signal(trace.whole(signal).with_slopes(_for_each_cell(slopes, signal)), signal)
 
 
 def clip(node: Node, trace: Trace) -> Tensor:
@@ -208,22 +288,39 @@ def clip(node: Node, trace: Trace) -> Tensor:
 
 def batch_normalization(node: Node, trace: Trace) -> Tensor:
     node.attribute("momentum", None), node.require("spatial", 1), node.require("training_mode", 0)
-    shape = -1, *[1] * (node[0].cells.ndim - 2)
+    shape, epsilon = (-1, *[1] * (node[0].cells.ndim - 2)), node.attribute("epsilon", 1e-5)
+    if node[3].signal:  # TensorFlow normalises a layer so, with the rows in the channels' place.
+        more = ("",) * (len(shape) - 1)
+        given = [
+            Tensor(it.cells.reshape(shape), it.axes + more, it.signal) for it in node.inputs[1:]
+        ]
+        return by_formula(
+            lambda x, scale, offset, mean, variance: (
+                (x - mean) / np.sqrt(variance + epsilon) * scale + offset
+            ),
+            [node[0], *given],
+            trace,
+        )
     scale, offset, mean, variance = (node[n].numbers().reshape(shape) for n in range(1, 5))
-    factor = scale / np.sqrt(variance.astype(float) + node.attribute("epsilon", 1e-5))
-    steps = {"mean": constant(mean), "factor": constant(factor), "offset": constant(offset)}
-    return _rescaled(node[0], trace, **steps)
+    factor = scale / np.sqrt(variance.astype(float) + epsilon)
+    options = {"mean": constant(mean), "factor": constant(factor), "offset": constant(offset)}
+    return _rescaled(node[0], trace, **options)
 
 
 OPERATIONS: dict[str, Callable[[Node, Trace], Tensor]] = {
     **dict.fromkeys(ACTIVATIONS, activation),
+    **dict.fromkeys(
+        _FORMULAS, lambda node, trace: by_formula(_FORMULAS[node.kind], node.inputs, trace)
+    ),
     **dict.fromkeys(("Add", "Div", "Mul", "Sub"), arithmetic),
     **dict.fromkeys(("Clip", "Max", "Min"), clip),
     **dict.fromkeys(("LogSoftmax", "Softmax"), softmax),
     "BatchNormalization": batch_normalization,
     "Gelu": gelu,
     "Gemm": gemm,
+    "LayerNormalization": layer_normalization,
     "MatMul": matmul,
     "Neg": lambda node, trace: _rescaled(node[0], trace, factor=-1.0),
+    "PRelu": prelu,
     "Swish": swish,
 }

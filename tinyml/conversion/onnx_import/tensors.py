@@ -98,6 +98,10 @@ class Tensor(NamedTuple):
     def extents(self) -> list[Any]:
         return [it if isinstance(it, Size) else _whole(it) for it in self.values().ravel().tolist()]
 
+    def transposed(self, order: Any) -> Tensor:
+        axes = tuple(self.axes[axis] for axis in order)
+        return Tensor(self.cells.transpose(order), axes, self.signal)
+
     def require_plain(self, axis: int, action: str) -> None:
         if label := self.axes[axis]:
             raise ConversionError(f"{action} along {AXIS_NAMES[label[0]]} is not supported")

@@ -1,19 +1,17 @@
-"""The layers found so far, and which of their outputs each identity stands for."""
+"""The stages found so far, and which of their outputs each identity stands for."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyml.conversion.chains import Link
 from tinyml.conversion.onnx_import.tensors import Array, Extent, Size, Tensor
 from tinyml.conversion.refusals import ConversionError, require_within_limit
-from tinyml.models.layers.dense import Dense
-from tinyml.models.layers.recurrent import Recurrent
+from tinyml.conversion.stages import Stage, side_by_side, weights_in
+from tinyml.models.layers.reshaping import Repeat, Slice1D
 from tinyml.runtime.arrays import Floats, FloatType, Indices
 
 # An identity's digits are a stage, one of these moments, and a column of the stage's output.
@@ -21,42 +19,19 @@ AS_COMPUTED, LAST_STEP, FIRST_STEP, FINAL_H, FINAL_C = range(5)
 _COLUMN_BITS, _MOMENT_BITS = 32, 3
 
 
-@dataclass(eq=False)
-class Stage:
-    """A layer, or the graph's input. `output` is as for a Network that ends here."""
-
-    number: int
-    link: Link | None
-    parent: Stage | None
-    output: str
-    width: int
-    dtype: FloatType
-
-    @property
-    def layer(self) -> Any:
-        return self.link and self.link.layer
-
-    def identities(self, moment: int = AS_COMPUTED) -> Array:
-        first = (self.number << _MOMENT_BITS | moment) << _COLUMN_BITS
-        return np.arange(self.width, dtype=np.int64) + first
-
-    def chain(self) -> list[Stage]:
-        stages = [self]
-        while parent := stages[-1].parent:
-            stages.append(parent)
-        return stages[::-1]
-
-
 class Reading(NamedTuple):
-    """Columns of one stage: at every step, at the last step, or of its final state."""
+    """Columns of one stage."""
 
     stage: Stage
-    output: str
     columns: Indices
 
-    @property
-    def is_whole(self) -> bool:
-        return np.array_equal(self.columns, np.arange(self.stage.width))
+
+class GivenState(NamedTuple):
+    """The columns of a further input from which a recurrent stage's h (0) or c (1) starts."""
+
+    source: Reading
+    stage: Stage
+    part: int
 
 
 def at_moment(cells: Array, moment: int) -> Array:
@@ -77,24 +52,89 @@ class Trace:
         self, sizes: dict[str, Extent], width: int, dtype: FloatType, room: Callable[[], int]
     ) -> None:
         self.sizes, self._room = sizes, room
-        self.stages = [Stage(0, None, None, "sequence", width, dtype)]
+        self.source = Stage(width, dtype, True, sizes["T"])
+        self.stages: list[Stage] = []
         self.progress = 0  # Nodes that have run.
-        # An axis of size 1 can pass for any other. The best guess needs that least often.
+        self.node = ""  # The running one's description.
+        # An axis of size 1 can pass for any other, and the steps for features if their number is
+        # fixed. The best guess needs that least often.
         self.doubts = 0
+        # Whether a number in the graph may stand for the length of its example.
+        self.needs_its_length = False
+        # PyTorch's newer exporter may leave the batch open, and yet write its example's one row.
+        self.fits_one_row = False
         self.picks_a_step = False
         self.uses_lengths: set[bool] = set()
+        self.given_states: list[GivenState] = []
+        self.formulas: dict[Stage, tuple[Callable[..., Array], list[Stage]]] = {}
+        self._numbers: dict[Stage, int] = {}
+        self._wholes: dict[bytes, Stage] = {}
+        self._joins: dict[tuple[Stage, ...], Stage] = {}
         self._bytes_made = 0
 
+    def identities(self, stage: Stage, moment: int = AS_COMPUTED) -> Array:
+        if stage not in self._numbers:
+            self.spend([weights_in(stage.layer) + 3 * stage.width])
+            self._numbers[stage] = len(self.stages)
+            self.stages.append(stage)
+            self._steps_of(stage)
+        first = (self._numbers[stage] << _MOMENT_BITS | moment) << _COLUMN_BITS
+        return np.arange(stage.width, dtype=np.int64) + first
+
+    def signal(self, stage: Stage, like: Tensor) -> Tensor:
+        """A stage's whole output, arranged as `like`."""
+        return Tensor(self.identities(stage).reshape(like.cells.shape), like.axes, True)
+
+    def _steps_of(self, stage: Stage) -> Any:
+        """Gives a symbol to a number of steps that is not known."""
+        if stage.steps is None and stage.has_steps and stage.parent:
+            before = self._steps_of(stage.branches[0] if stage.branches else stage.parent)
+            stage.steps = self._open_steps(
+                stage.layer, before, Size(chr(256 + stage.order % 50_000))
+            )
+        return stage.steps
+
+    def _open_steps(self, layer: Any, before: Any, unrelated: Size) -> Any:
+        if isinstance(layer, Repeat):
+            return self.sizes["T"]
+        if isinstance(layer, Slice1D):
+            start, stop = layer.start or 0, layer.stop or 0
+            if layer.step != 1:
+                return before if (start, stop, layer.step) == (0, 0, -1) else unrelated
+            if start >= 0 >= stop:
+                return before - start + stop
+            # The sequence is taken to be long enough. A layer that needs it to be will check.
+            return stop - start if (start >= 0) == (stop > 0) else unrelated
+        if (sliding := getattr(layer, "_sliding", None)) is None:
+            return before
+        return (
+            before + sum(sliding.padding) - sliding.span + 1 if sliding.stride == 1 else unrelated
+        )
+
+    def steps_in(self, tensor: Tensor) -> Any:
+        """The size of its axis of steps, if it has one."""
+        if not (tensor.signal and tensor.cells.size):
+            return self.sizes["T"]
+        (number,), (moment,), _ = parts_of(tensor.cells.flat[:1])
+        stage = self.stages[number]
+        return stage.steps if stage.has_steps and moment == AS_COMPUTED else 1
+
     def shape(self, tensor: Tensor) -> list[Any]:
+        sizes = self.sizes | {"T": self.steps_in(tensor)}
         return [
-            math.prod([self.sizes[letter] for letter in label], start=size)
+            sizes.get(label, size) if len(label) < 2 else sizes["B"] * sizes["T"]
             for label, size in zip(tensor.axes, tensor.cells.shape, strict=True)
         ]
 
     def label_of(self, extent: Extent) -> str:
-        if isinstance(extent, Size) and extent not in (Size("B"), Size("T")):
-            raise ConversionError("this use of the batch size or the steps is not supported")
-        return extent.letters if isinstance(extent, Size) else ""
+        if not isinstance(extent, Size):
+            return ""
+        for label in ("B", "T", "BT"):
+            if extent == math.prod(self.sizes[letter] for letter in label):
+                return label
+        if (label := extent.letters) == "B" and not extent.plus:  # Times a layer's own steps.
+            return "BT"
+        raise ConversionError("this use of the batch size or the steps is not supported")
 
     def spend(self, shape: Any) -> None:
         """Call before making an array: a small file can describe huge ones."""
@@ -103,62 +143,72 @@ class Trace:
 
     def is_sequence(self, signal: Tensor) -> bool:
         stages, moments, _ = parts_of(signal.cells)
-        return not moments.any() and all(self.stages[n].output == "sequence" for n in set(stages))
+        return not moments.any() and all(self.stages[n].has_steps for n in np.unique(stages))
 
     def in_final_state(self, signal: Tensor) -> Array:
         """Which elements are of a final h. A direction's output at its own end is one."""
         stages, moments, columns = parts_of(signal.cells)
-        hidden = np.array([getattr(it.layer, "hidden_size", 0) for it in self.stages])[stages]
+        numbers, places = np.unique(stages, return_inverse=True)
+        hidden = np.array([getattr(self.stages[n].layer, "hidden_size", 0) for n in numbers])[
+            places
+        ]
         own_end = np.where(columns < hidden, LAST_STEP, FIRST_STEP)
         found: Array = (hidden > 0) & ((moments == FINAL_H) | (moments == own_end))
         return found
 
     def read(self, signal: Tensor) -> Reading:
-        stages, moments, columns = parts_of(signal.cells)
-        if len(set(stages)) != 1:
-            raise ConversionError(
-                "it joins the outputs of several layers; only a chain is supported"
-            )
-        stage, final = self.stages[stages[0]], self.in_final_state(signal)
-        if not moments.any():
-            return Reading(stage, stage.output, columns)
-        if final.all():
-            return Reading(stage, "final", columns)
-        forward = columns < getattr(stage.layer, "hidden_size", 0)
-        if ((moments == LAST_STEP) | (final & forward)).all():
-            return Reading(stage, "last", columns)
-        what = "the cell state" if (moments == FINAL_C).any() else "a step other than the last"
-        raise ConversionError(f"a layer or an output that reads {what} is not supported")
+        """If its elements come from several stages, from one in which those lie side by side."""
+        if not (signal.signal and signal.cells.size):
+            raise ConversionError("its input is empty, or does not depend on the graph's")
+        numbers, moments, columns = parts_of(signal.cells)
+        if (moments == FINAL_C).any():
+            raise ConversionError("a layer or an output that reads the cell state is not supported")
+        final, is_sequence = self.in_final_state(signal), self.is_sequence(signal)
+        sources: dict[Stage, Array] = {}
+        for number in np.unique(numbers):
+            stage, own = self.stages[number], numbers == number
+            picked = own & (moments != AS_COMPUTED)
+            forward = columns < getattr(stage.layer, "hidden_size", 0)
+            at_last = picked & ((moments == LAST_STEP) | (final & forward))
+            parts = [(stage if is_sequence else stage.last(), own & ~picked)]
+            if picked.any() and final[picked].all():
+                parts.append((stage.last(final=True), picked))
+            elif picked.any():
+                parts += [(stage.last(), at_last), (stage.at_step(0), picked & ~at_last)]
+                self.needs_its_length |= bool((picked & ~at_last & ~final).any())
+            for source, chosen in parts:
+                if chosen.any():
+                    sources[source] = sources.get(source, False) | chosen
+        if len(sources) == 1:
+            return Reading(next(iter(sources)), columns)
+        first = 0
+        for source, chosen in sources.items():
+            columns, first = columns + first * chosen, first + source.width
+        if (key := tuple(sources)) not in self._joins:
+            self.spend([len(key), 8 * first])
+            self._joins[key] = side_by_side(key)
+        return Reading(self._joins[key], columns)
 
-    def add(self, reading: Reading, link: Link) -> Stage:
-        """A layer that takes the whole of the reading's stage."""
-        layer = link.layer
-        if isinstance(layer, Recurrent):
-            self.spend([layer._size])
-        self.spend([3 * layer.output_size])
-        number, width = len(self.stages), layer.output_size
-        self.stages.append(Stage(number, link, reading.stage, reading.output, width, layer.dtype))
-        return self.stages[-1]
+    def whole(self, signal: Tensor) -> Stage:
+        """A stage whose output is the signal's elements, in order."""
+        if (key := signal.cells.tobytes()) not in self._wholes:
+            stage, columns = self.read(signal)
+            self.spend([4, len(columns)])
+            self._wholes[key] = stage.selected(columns)
+        return self._wholes[key]
 
-    def widened(self, weight: Floats, reading: Reading) -> Floats:
-        """Weights on the reading's columns, as weights on all of its stage's."""
-        if weight.shape[-1] != len(reading.columns):
+    def weighted(self, weight: Floats, signal: Tensor) -> tuple[Stage, Floats]:
+        """The stage that weights on the signal's elements should read, and those for it."""
+        stage, columns = self.read(signal)
+        if weight.shape[-1] != len(columns):
             raise ConversionError(
-                f"its weights take {weight.shape[-1]} features, but get {len(reading.columns)}"
+                f"its weights take {weight.shape[-1]} features, but get {len(columns)}"
             )
-        self.spend(shape := (len(weight), reading.stage.width))
-        if reading.is_whole:
-            return weight
+        if stage.width > 4 * len(columns) + 64:
+            return self.whole(signal), weight
+        self.spend(shape := (len(weight), stage.width))
+        if np.array_equal(columns, np.arange(stage.width)):
+            return stage, weight
         wide = np.zeros(shape, weight.dtype)
-        np.add.at(wide.T, reading.columns, weight.T)
-        return wide
-
-    def whole(self, reading: Reading) -> Reading:
-        """The same numbers as all of one stage's output."""
-        if reading.is_whole:
-            return reading
-        count = len(reading.columns)
-        self.spend((count, count))
-        weight = self.widened(np.eye(count, dtype=reading.stage.dtype), reading)
-        stage = self.add(reading, Link(Dense.from_weights(weight)))
-        return Reading(stage, reading.output, np.arange(count))
+        np.add.at(wide.T, columns, weight.T)
+        return stage, wide

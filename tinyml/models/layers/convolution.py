@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from tinyml._native import steps as native
+from tinyml.models.layers import quantization
 from tinyml.models.layers.dense import Dense
 from tinyml.models.layers.reshaping import MOST_STEPS
 from tinyml.models.layers.sequences import SequenceLayer, StepsError
@@ -117,6 +118,7 @@ class Conv1D(SequenceLayer):
         self.kernel_size, self.stride, self.dilation, self.padding = sliding
         self.input_size, self.output_size = dense.input_size // sliding.size, dense.output_size
         self.activation, self.alpha, self.dtype = dense.activation, dense.alpha, dense.dtype
+        self.quantization = dense.quantization
 
     def _with_dense(self, dense: Dense, sliding: Sliding | None = None) -> Self:
         layer = type(self).__new__(type(self))
@@ -165,27 +167,26 @@ class Conv1D(SequenceLayer):
         return convolve(self._dense._run, self._sliding, x)
 
     def _to_fields(self) -> dict[str, Any]:
-        names = "weight", "bias", "activation", "alpha", "stride", "dilation", "padding"
-        return {name: getattr(self, name) for name in names}
+        return {"dense": self._dense} | self._sliding._asdict()
 
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
-        return cls.from_weights(
-            fields.floats("weight", None, None, None),
-            fields.floats("bias", None),
-            fields.take("activation", str),
-            alpha=fields.take("alpha", float | None),
-            stride=fields.take("stride", int),
-            dilation=fields.take("dilation", int),
-            padding=fields.take("padding", tuple | str),
-        )
+        dense, sizes = fields.take("dense", Dense), ("size", "stride", "dilation")
+        size, stride, dilation = (fields.take(name, int) for name in sizes)
+        sliding = Sliding.checked(size, stride, dilation, fields.take("padding", tuple | str))
+        if dense.input_size % size:
+            raise ValueError(f"{dense.input_size} inputs are not a window of {size} steps")
+        layer = cls.__new__(cls)
+        layer._set_up(dense, sliding)
+        return layer
 
     def __repr__(self) -> str:
         options = [str(n) for n in (self.input_size, self.output_size, self.kernel_size)]
         for name, usual in (("stride", 1), ("dilation", 1), ("padding", (0, 0))):
             if getattr(self, name) != usual:
                 options.append(f"{name}={getattr(self, name)!r}")
-        return f"Conv1D({', '.join(options)}, {self._dense._options()})"
+        suffix = quantization.suffix(self.quantization)
+        return f"Conv1D({', '.join(options)}, {self._dense._options()}){suffix}"
 
 
 def convolve(run: Run, sliding: Sliding, x: Floats, last_only: bool = False) -> Floats:

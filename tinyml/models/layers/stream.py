@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyml._native import recurrent as native
+from tinyml.models.layers import quantization
 from tinyml.models.layers.batches import pack_state, unpack_state
 from tinyml.runtime.arrays import Floats, FloatType, as_floats, require_finite, whole_number
 
@@ -45,7 +46,7 @@ class Stream(native.Stepper):
         return as_reading(x, self._reading_shape, self.layer.dtype)
 
     def _refuse(self, reading: Floats) -> None:
-        refuse_reading(reading)
+        refuse_reading(reading, quantization.too_large(self.layer.quantization))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.layer, self.batch_size), (None, {"state": self.state})
@@ -58,9 +59,10 @@ def as_reading(x: Any, shape: tuple[int, ...], dtype: FloatType) -> Floats:
     return np.ascontiguousarray(reading)
 
 
-def refuse_reading(reading: Floats) -> None:
+def refuse_reading(reading: Floats, too_large: str | None) -> None:
+    """`too_large` is a quantised layer's own reason to refuse a finite reading."""
     try:
         require_finite(reading, "x")
-        raise ValueError("x is so large that the layer's sums overflow")
+        raise ValueError(too_large or "x is so large that the layer's sums overflow")
     except ValueError as error:
         raise ValueError(f"{error}; the state is unchanged") from None

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from tinyml.models.layers import quantization
 from tinyml.models.layers.batches import Batch, unpack_state
 from tinyml.models.layers.network import states
 from tinyml.models.layers.network.operations import operations_of
 from tinyml.models.layers.network.plan import Plan
+from tinyml.models.layers.network.quantizing import quantized
 from tinyml.models.layers.network.replay import ReplayStream
 from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.models.layers.network.stages import Start
@@ -81,10 +83,21 @@ class Network(Savable):
         signature.require_fit(self.output_size, width, self._gives_steps)
         self._signature, self.batch_first = signature, signature.batch_first
 
-    def _with_layers(self, layers: Iterable[Layer]) -> Network:
-        """The same network around other layers of the same sizes."""
-        fields = self._to_fields() | {"layers": list(layers)}
-        return self._from_fields(Fields(fields))
+    def _with(self, **fields: Any) -> Network:
+        """The same network, but for these of its fields."""
+        return self._from_fields(Fields(self._to_fields() | fields))
+
+    def quantize(self, precision: str) -> Network:
+        """A faster, smaller copy, whose weights are "int16" or "int8". It computes in float32.
+
+        Weights that would not gain, or not be safe, stay in float32: `tinyml info` says which.
+        """
+        return self._with(layers=quantized(self.layers, quantization.checked(precision)))
+
+    @property
+    def _too_large(self) -> str | None:
+        reasons = (quantization.too_large(layer.quantization) for layer in self._recurrent)
+        return next(filter(None, reasons), None)
 
     @property
     def window(self) -> int | None:
@@ -158,6 +171,7 @@ class Network(Savable):
         except (ValueError, FloatingPointError):
             rows_only = not signature and np.ndim(x) < given.ndim
             batch = self._batch(x if rows_only else given, None if rows_only else lengths)
+            batch.too_large = self._too_large
             raise batch.not_finite_error() from None
 
         if not self._gives_steps:
@@ -195,21 +209,26 @@ class Network(Savable):
         Each step gives what `predict` gives on the latest `window` readings. "auto" is the
         network's own window, and None carries the state for ever.
         """
-        if window == "auto":
+        steps = self._window_for(window, "stream(window={})")
+        if steps is None or (self.signature.steps in (None, 1) and steps_singly(self, steps)):
+            return NetworkStream(self, batch_size, steps)
+        return ReplayStream(self, batch_size, steps)
+
+    def _window_for(self, window: int | str | None, spelling: str) -> int | None:
+        """`spelling` is how the user would give one."""
+        if isinstance(window, str) and window == "auto":
             if self._window == UNKNOWN:
                 raise ValueError(
                     "this model was trained on windows, but its file does not say how long: give "
-                    "their number of steps, as in stream(window=24), or window=None to carry the "
-                    "state for ever"
+                    f"their number of steps, as in {spelling.format(24)}, or "
+                    f"{spelling.format(None)} to carry the state for ever"
                 )
             window = self.window
         steps = None if window is None else _checked_window(window)
-        exact = self._signature and self._signature.steps
-        if self._signature and exact:
-            self._signature.require_steps(steps, None)
-        if steps is None or (exact in (None, 1) and steps_singly(self, steps)):
-            return NetworkStream(self, batch_size, steps)
-        return ReplayStream(self, batch_size, steps)
+        # A graph of one step that hands on its state is made to be called for each reading.
+        if (only := self.signature.steps) and not (only == 1 and steps is self._window is None):
+            self.signature.require_steps(steps, None)
+        return steps
 
     def _to_fields(self) -> dict[str, Any]:
         return {
@@ -279,3 +298,5 @@ def _numbered(layers: Sequence[Layer], prefix: str) -> Iterator[tuple[str, objec
             yield from _numbered(layer.shortcut, f"{prefix}{number} shortcut ")
         else:
             yield f"{prefix}{number}", layer
+            if done := getattr(layer, "quantization", None):
+                yield f"{prefix}{number} weights", done.describe()

@@ -16,7 +16,7 @@ from tinyml.models.layers.dense import Stepwise
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.reshaping import Flatten, LastStep, Reshape, Select
+from tinyml.models.layers.reshaping import Flatten, LastStep, Reshape, Select, Slice1D
 from tinyml.models.layers.residual import Layer, Residual
 
 
@@ -51,6 +51,8 @@ class Operation(NamedTuple):
             return all(inner.keeps_steps for inner in self.body + self.shortcut)
         if isinstance(self.layer, Conv1D):
             return self.layer._sliding.keeps_length
+        if isinstance(self.layer, Slice1D):
+            return (self.layer.start, self.layer.stop, self.layer.step) == (None, None, 1)
         return self.is_stepwise or (
             self.gives_steps and isinstance(self.layer, Recurrent | Masking)
         )
@@ -61,7 +63,7 @@ class Operation(NamedTuple):
             return self.masked and all(inner.gives_marks for inner in self.body + self.shortcut)
         if isinstance(self.layer, Masking):
             return True
-        return self.masked and self.keeps_steps and not isinstance(self.layer, Conv1D)
+        return self.masked and self.keeps_steps and not isinstance(self.layer, Conv1D | Slice1D)
 
 
 Operations = tuple[Operation, ...]

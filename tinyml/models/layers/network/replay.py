@@ -41,7 +41,7 @@ class ReplayStream:
         """
         reading = as_reading(x, self._reading_shape, self.network.dtype)
         if not np.isfinite(reading).all():
-            refuse_reading(reading)
+            refuse_reading(reading, self.network._too_large)
         readings, window = self._readings, self.window
         if self._end == len(readings):
             readings[:window], self._end = readings[window:], window
@@ -53,7 +53,7 @@ class ReplayStream:
         except StepsError:
             pass
         except (ValueError, FloatingPointError):
-            refuse_reading(reading)
+            refuse_reading(reading, self.network._too_large)
         self._end, self._seen = end, seen
         if y is None:
             return None

@@ -282,7 +282,7 @@ class NetworkStream(native.Relay):
         for stage, holder in self._holders.items():
             if stage < stages_done:
                 holder._undo()
-        refuse_reading(reading)
+        refuse_reading(reading, self.network._too_large)
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.network, self.batch_size, self.window
