@@ -30,7 +30,7 @@ def contestants(cell: str, shape: tuple[int, ...]) -> tuple[dict[str, Call], dic
         name: float(np.abs(as_steps_first(call(), expected.shape) - expected).max())
         for name, call in reduced.items()
     }
-    assert max(errors.values()) < 0.05, errors
+    assert errors["int16"] < 1e-3 and errors["int8"] < 0.05, errors
     return forward_calls(layer, x) | reduced, errors
 
 

@@ -92,9 +92,6 @@ TINYML_INLINE Register widen(const void* bytes) {
 #elif TINYML_VECTOR_BYTES == 32
 using Register = __m256i;
 #define TINYML_X86(instruction) _mm256_##instruction
-TINYML_INLINE Register widen(const void* bytes) {
-    return _mm256_cvtepi8_epi16(load_register<__m128i>(bytes));
-}
 #ifdef __AVXVNNI__
 #define TINYML_VNNI(instruction) _mm256_##instruction##_avx_epi32
 #endif
@@ -138,8 +135,20 @@ struct Integers<std::int8_t> : Operands<std::uint8_t, std::int8_t, 4, 128> {
             TINYML_VNNI(dpbusd)(Register(sums.v), broadcast(x), load_register<Register>(w)))};
     }
 };
+#elif TINYML_VECTOR_BYTES == 32
+// pmaddubsw multiplies unsigned bytes by signed ones, and saturates as it adds each pair. With a
+// weight's sign moved to its input, a pair is at most 2·128·127, which fits.
+template <>
+struct Integers<std::int8_t> : Operands<std::int8_t, std::int8_t, 4> {
+    static TINYML_INLINE Sums multiply_add(Sums sums, const Inputs* x, const Weights* w) {
+        const Register weights = load_register<Register>(w);
+        const Register pairs =
+            _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(broadcast(x), weights));
+        return add_pairs(sums, pairs, _mm256_set1_epi16(1));
+    }
+};
 #else
-// The only product of bytes, pmaddubsw, saturates. So weights are widened as they are loaded.
+// There is no instruction to move signs, so weights are widened as they are loaded.
 template <>
 struct Integers<std::int8_t> : Operands<std::int16_t, std::int8_t, 2> {
     static TINYML_INLINE Sums multiply_add(Sums sums, const Inputs* x, const Weights* w) {
