@@ -2,7 +2,7 @@
 
 from buffers cimport allocate, allocate_rows, round_up, row_stride_for
 from libc.string cimport memcpy, memset
-from simd cimport Vec, lanes, load, store
+from simd cimport lanes, load, multiply, row_major, store, strided
 from softmax.cholesky cimport Cholesky, factorise, row_of, solve_in_place
 from softmax.grams cimport add_term, allocate_grams, gram_row, scale_grams
 from softmax.vectors cimport add_scaled, centre_classes, doubles, set_scaled, zeros
@@ -21,6 +21,7 @@ cdef class FullHessian(Sampled):
     """A sum for each pair of classes, in one matrix in which the last class is held still."""
 
     cdef Cholesky matrix
+    cdef Py_ssize_t* later  # The classes that were drawn as the later one of a pair.
     cdef double* vector  # Scratch, as long as a row of the matrix.
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns):
@@ -28,6 +29,7 @@ cdef class FullHessian(Sampled):
         cdef Py_ssize_t stride = row_stride_for(round_up(size, lanes(<double*>NULL)), 8)
         self.terms_per_row = 4
         allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, self.columns)
+        self.later = <Py_ssize_t*>allocate(self.memory, classes + 1, sizeof(Py_ssize_t))
         self.vector = <double*>allocate(self.memory, stride, sizeof(double))
         self.matrix = Cholesky(
             <double*>allocate_rows(self.memory, size, stride, sizeof(double)), size, stride,
@@ -38,18 +40,19 @@ cdef class FullHessian(Sampled):
         return gram_work(terms, self.columns) + factor_work(self.matrix.size)
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
-        cdef Py_ssize_t a, b
-        cdef double term, earlier = p[0], chance = weight / least
-        for b in range(1, self.classes):
-            term = chance * p[b] * earlier
-            earlier += p[b]
-            if self.carry + term < 1:  # No pair of b with an earlier class is drawn.
-                self.carry += term
-                continue
-            for a in range(b):
-                term = self.drawn(weight * p[a] * p[b], least)
-                if term:
-                    add_term(&self.grams, b * (b - 1) // 2 + a, x, term)
+        cdef Py_ssize_t i, j, a, b, c
+        cdef double chance, earlier = 0
+        # First the later class of a pair, by the weight of all its pairs, and then the earlier one.
+        for c in range(self.classes):
+            self.class_weights[c] = weight * p[c] * earlier
+            earlier += p[c]
+        for i in range(self.draw(self.class_weights, self.classes, 1 / least, self.later)):
+            b = self.later[i]
+            chance = min(1.0, self.class_weights[b] / least)
+            for j in range(self.draw(p, b, weight * p[b] / (chance * least), self.chosen)):
+                a = self.chosen[j]
+                add_term(&self.grams, b * (b - 1) // 2 + a, x,
+                         max(weight * p[a] * p[b] / chance, least))
 
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t a, b
@@ -90,6 +93,10 @@ cdef class ClassBlocks(Sampled):
 
     cdef object diagonals  # The blocks' diagonals, from every term of the rows that were drawn.
     cdef double* diagonal_data
+    # Rows that are not yet in the diagonals: their weight in each class, and their squares.
+    cdef Py_ssize_t queued
+    cdef double* queued_weights
+    cdef double* queued_squares
     cdef Cholesky* blocks  # One for each class, factored where its sum lies in `grams`.
     cdef double* vector  # Scratch, as long as a row of a block.
 
@@ -105,6 +112,10 @@ cdef class ClassBlocks(Sampled):
         self.vector = <double*>allocate(self.memory, self.grams.stride, sizeof(double))
         self.diagonals = zeros(classes, self.grams.stride)
         self.diagonal_data = doubles(self.diagonals)
+        self.queued_weights = <double*>allocate_rows(
+            self.memory, self.grams.capacity, classes, sizeof(double))
+        self.queued_squares = <double*>allocate_rows(
+            self.memory, self.grams.capacity, self.grams.stride, sizeof(double))
 
     cdef double last_diagonal(self, Py_ssize_t c) noexcept:
         return self.diagonal_data[c * self.grams.stride + self.columns - 1]
@@ -115,20 +126,24 @@ cdef class ClassBlocks(Sampled):
             factor_work(self.columns) + 2 * min(self.draws, rows) * self.columns)
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
-        cdef Py_ssize_t c, v, n = lanes(x), stride = self.grams.stride
-        cdef double term
-        cdef double* sums
-        cdef Vec[double] part
+        cdef Py_ssize_t c, i, j, stride = self.grams.stride
+        cdef double* weights = self.queued_weights + self.queued * self.classes
         for c in range(self.classes):
-            term = weight * p[c] * (1 - p[c])
-            if term > 1e-3 * least:
-                sums = self.diagonal_data + c * stride
-                for v in range(stride // n):
-                    part = load(x + v * n)
-                    store(sums + v * n, part * part * term + load(sums + v * n))
-                term = self.drawn(term, least)
-                if term:
-                    add_term(&self.grams, c, x, term)
+            weights[c] = weight * p[c] * (1 - p[c])
+        for i in range(self.draw(weights, self.classes, 1 / least, self.chosen)):
+            add_term(&self.grams, self.chosen[i], x, max(weights[self.chosen[i]], least))
+        for j from 0 <= j < stride by lanes(x):
+            store(self.queued_squares + self.queued * stride + j, load(x + j) * load(x + j))
+        self.queued += 1
+        if self.queued == self.grams.capacity:
+            self.flush_diagonals()
+
+    cdef void flush_diagonals(self) noexcept nogil:
+        cdef Py_ssize_t stride = self.grams.stride
+        multiply(self.diagonal_data, stride, self.diagonal_data, stride,
+                 strided(self.queued_weights, 1, self.classes),
+                 row_major(self.queued_squares, stride), self.classes, self.queued, stride, False)
+        self.queued = 0
 
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t c, i, stride = self.grams.stride
@@ -155,6 +170,7 @@ cdef class ClassBlocks(Sampled):
         """Trades a share of each block for their sum: by the block's size, plus `even` parts."""
         cdef Py_ssize_t c, size = self.columns * self.grams.stride
         pooled = zeros(1, size)
+        self.flush_diagonals()
         sizes = self.diagonals.sum(1)
         parts = sizes / (sizes.sum() + 1e-300) + even / self.classes
         for c in range(self.classes):

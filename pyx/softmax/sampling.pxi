@@ -52,10 +52,12 @@ cdef class Sampled(Preconditioner):
     cdef Py_ssize_t classes, columns
     cdef object basis, basis_penalty
     cdef double terms_per_row  # How many terms a drawn row should give.
-    cdef double carry  # The chances of the small terms that were passed over since the last draw.
+    cdef int64_t carry  # The chances of the small terms that were passed over since the last draw.
     cdef Grams grams
     cdef double* row  # The row in hand, padded with zeros.
     cdef double* probabilities  # Its own.
+    cdef double* class_weights  # Scratch for its terms.
+    cdef Py_ssize_t* chosen  # Those of them that were drawn.
     cdef list memory
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
@@ -64,23 +66,29 @@ cdef class Sampled(Preconditioner):
             raise ValueError("a preconditioner needs two classes and a column")
         if basis is not None:
             data_of(<cnp.ndarray?>basis_penalty, cnp.NPY_DOUBLE, 1, columns)
-        self.basis, self.basis_penalty, self.carry = basis, basis_penalty, 0.5
+        self.basis, self.basis_penalty, self.carry = basis, basis_penalty, 1 << (CERTAIN_BITS - 1)
         self.memory = []
         self.row = <double*>allocate(self.memory, round_up(columns, CACHE_LINE), sizeof(double))
         self.probabilities = <double*>allocate(self.memory, classes, sizeof(double))
+        self.class_weights = <double*>allocate(self.memory, classes, sizeof(double))
+        self.chosen = <Py_ssize_t*>allocate(self.memory, classes + 1, sizeof(Py_ssize_t))
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
         """Adds a row's terms to `grams`, drawing among those that weigh less than `least`."""
 
-    cdef inline double drawn(self, double weight, double least) noexcept nogil:
-        """The weight with which a term enters, or 0."""
-        if weight >= least:
-            return weight
-        self.carry += weight / least
-        if self.carry < 1:
-            return 0
-        self.carry -= 1
-        return least
+    cdef inline Py_ssize_t draw(
+        self, const double* weights, Py_ssize_t count, double factor, Py_ssize_t* chosen,
+    ) noexcept nogil:
+        """Draws each term with the chance `factor`·weight. Lists those drawn, and counts them."""
+        cdef double certain = 1 << CERTAIN_BITS, per_weight = factor * certain
+        cdef int64_t chances = self.carry
+        cdef Py_ssize_t i
+        # With no branch to mispredict: a place keeps the term whose chance carried the sum past it.
+        for i in range(count):
+            chosen[chances >> CERTAIN_BITS] = i
+            chances += <int64_t>min(certain, weights[i] * per_weight)
+        self.carry = chances & ((1 << CERTAIN_BITS) - 1)
+        return chances >> CERTAIN_BITS
 
     cdef double* checked(self, array) except NULL:
         return writable_matrix(array, self.classes, self.columns)
@@ -135,7 +143,7 @@ cdef int sample_rows(
     cdef const float* curvatures = objective.curvatures
     cdef double least = curvature_per_draw(curvatures, design.rows, draws)
     cdef float certain = 1 << CERTAIN_BITS, per_curvature = certain / least
-    cdef int64_t chances = <int64_t>(sampled.carry * (certain - 1))
+    cdef int64_t chances = sampled.carry
     cdef simd.FloatMode mode
     while r < design.rows:
         with nogil:
