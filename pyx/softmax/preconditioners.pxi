@@ -4,7 +4,7 @@ from buffers cimport allocate, allocate_rows, round_up, row_stride_for
 from libc.string cimport memcpy, memset
 from simd cimport lanes, load, multiply, row_major, store, strided
 from softmax.cholesky cimport Cholesky, factorise, row_of, solve_in_place
-from softmax.grams cimport add_term, allocate_grams, gram_row, scale_grams
+from softmax.grams cimport allocate_grams, gram_row, scale_grams
 from softmax.vectors cimport add_scaled, centre_classes, doubles, set_scaled, zeros
 
 
@@ -21,15 +21,13 @@ cdef class FullHessian(Sampled):
     """A sum for each pair of classes, in one matrix in which the last class is held still."""
 
     cdef Cholesky matrix
-    cdef Py_ssize_t* later  # The classes that were drawn as the later one of a pair.
     cdef double* vector  # Scratch, as long as a row of the matrix.
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns):
         cdef Py_ssize_t size = (classes - 1) * self.columns
         cdef Py_ssize_t stride = row_stride_for(round_up(size, lanes(<double*>NULL)), 8)
         self.terms_per_row = 4
-        allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, self.columns)
-        self.later = <Py_ssize_t*>allocate(self.memory, classes + 1, sizeof(Py_ssize_t))
+        allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, columns)
         self.vector = <double*>allocate(self.memory, stride, sizeof(double))
         self.matrix = Cholesky(
             <double*>allocate_rows(self.memory, size, stride, sizeof(double)), size, stride,
@@ -40,19 +38,12 @@ cdef class FullHessian(Sampled):
         return gram_work(terms, self.columns) + factor_work(self.matrix.size)
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
-        cdef Py_ssize_t i, j, a, b, c
-        cdef double chance, earlier = 0
-        # First the later class of a pair, by the weight of all its pairs, and then the earlier one.
-        for c in range(self.classes):
-            self.class_weights[c] = weight * p[c] * earlier
-            earlier += p[c]
-        for i in range(self.draw(self.class_weights, self.classes, 1 / least, self.later)):
-            b = self.later[i]
-            chance = min(1.0, self.class_weights[b] / least)
-            for j in range(self.draw(p, b, weight * p[b] / (chance * least), self.chosen)):
-                a = self.chosen[j]
-                add_term(&self.grams, b * (b - 1) // 2 + a, x,
-                         max(weight * p[a] * p[b] / chance, least))
+        cdef Py_ssize_t b
+        cdef double earlier = p[0]
+        for b in range(1, self.classes):  # The pairs of b with each earlier class.
+            if not self.passes_over(weight * p[b] * earlier, least):
+                self.add_drawn_terms(x, b * (b - 1) // 2, b, p, weight * p[b], least)
+            earlier += p[b]
 
     cpdef refresh(self, Objective objective, double keep):
         cdef Py_ssize_t a, b
@@ -126,12 +117,11 @@ cdef class ClassBlocks(Sampled):
             factor_work(self.columns) + 2 * min(self.draws, rows) * self.columns)
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
-        cdef Py_ssize_t c, i, j, stride = self.grams.stride
+        cdef Py_ssize_t c, j, stride = self.grams.stride
         cdef double* weights = self.queued_weights + self.queued * self.classes
         for c in range(self.classes):
             weights[c] = weight * p[c] * (1 - p[c])
-        for i in range(self.draw(weights, self.classes, 1 / least, self.chosen)):
-            add_term(&self.grams, self.chosen[i], x, max(weights[self.chosen[i]], least))
+        self.add_drawn_terms(x, 0, self.classes, weights, 1, least)
         for j from 0 <= j < stride by lanes(x):
             store(self.queued_squares + self.queued * stride + j, load(x + j) * load(x + j))
         self.queued += 1

@@ -15,7 +15,7 @@ from equations.softmax cimport softmax_across_rows
 from libc.stdint cimport int32_t, int64_t
 from simd cimport Vec, lanes, load, splat
 from softmax.blocks cimport BLOCK_ROWS, Work, allocate_work, compute_logits
-from softmax.grams cimport Grams, flush_queue
+from softmax.grams cimport Grams, add_term, flush_queue
 from softmax.standardise cimport copy_packed_rows, packed_row
 from softmax.vectors cimport doubles, writable_matrix
 
@@ -56,8 +56,7 @@ cdef class Sampled(Preconditioner):
     cdef Grams grams
     cdef double* row  # The row in hand, padded with zeros.
     cdef double* probabilities  # Its own.
-    cdef double* class_weights  # Scratch for its terms.
-    cdef Py_ssize_t* chosen  # Those of them that were drawn.
+    cdef Py_ssize_t* chosen  # Which of its terms were drawn.
     cdef list memory
 
     def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
@@ -70,25 +69,38 @@ cdef class Sampled(Preconditioner):
         self.memory = []
         self.row = <double*>allocate(self.memory, round_up(columns, CACHE_LINE), sizeof(double))
         self.probabilities = <double*>allocate(self.memory, classes, sizeof(double))
-        self.class_weights = <double*>allocate(self.memory, classes, sizeof(double))
-        self.chosen = <Py_ssize_t*>allocate(self.memory, classes + 1, sizeof(Py_ssize_t))
+        self.chosen = <Py_ssize_t*>allocate(self.memory, classes, sizeof(Py_ssize_t))
 
     cdef void add_row(self, const double* x, double* p, double weight, double least) noexcept nogil:
         """Adds a row's terms to `grams`, drawing among those that weigh less than `least`."""
 
-    cdef inline Py_ssize_t draw(
-        self, const double* weights, Py_ssize_t count, double factor, Py_ssize_t* chosen,
+    cdef inline bint passes_over(self, double weight, double least) noexcept nogil:
+        """Whether no term is drawn from a group of this total weight. Its chance then carries."""
+        cdef double certain = 1 << CERTAIN_BITS, chance = weight * (certain / least)
+        if not self.carry + chance < certain:
+            return False
+        self.carry += <int64_t>chance
+        return True
+
+    cdef inline void add_drawn_terms(
+        self, const double* x, Py_ssize_t first, Py_ssize_t count, const double* weights,
+        double factor, double least,
     ) noexcept nogil:
-        """Draws each term with the chance `factor`·weight. Lists those drawn, and counts them."""
-        cdef double certain = 1 << CERTAIN_BITS, per_weight = factor * certain
+        """Offers x to `count` sums from `first` on, with `factor` times each of `weights`.
+
+        A term that is lighter than `least` enters at that weight, or not at all.
+        """
+        cdef double certain = 1 << CERTAIN_BITS, per_weight = factor * (certain / least)
         cdef int64_t chances = self.carry
+        cdef Py_ssize_t* chosen = self.chosen
         cdef Py_ssize_t i
         # With no branch to mispredict: a place keeps the term whose chance carried the sum past it.
         for i in range(count):
             chosen[chances >> CERTAIN_BITS] = i
             chances += <int64_t>min(certain, weights[i] * per_weight)
         self.carry = chances & ((1 << CERTAIN_BITS) - 1)
-        return chances >> CERTAIN_BITS
+        for i in range(chances >> CERTAIN_BITS):
+            add_term(&self.grams, first + chosen[i], x, max(factor * weights[chosen[i]], least))
 
     cdef double* checked(self, array) except NULL:
         return writable_matrix(array, self.classes, self.columns)

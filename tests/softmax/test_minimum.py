@@ -77,7 +77,7 @@ def test_rare_categories_and_rare_classes():
     assert_minimum(X, (scores + random.gumbel(size=scores.shape)).argmax(1))
 
 
-def test_labels_that_repeat_in_a_cycle():
+def test_labels_in_a_cycle_that_hides_classes_from_the_thinned_rows():
     X, y = simulated(11_000, 4, 2)
     y[::11] = 2
     assert_minimum(X, y)

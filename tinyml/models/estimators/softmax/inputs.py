@@ -29,6 +29,12 @@ class Features:
                 "required."
             )
 
+    def every(self, stride: int) -> Columns:
+        """One row in `stride`."""
+        if isinstance(self._source, list):
+            return Columns([column[::stride] for column in self._source])
+        return Columns(self._source[::stride])
+
     def take(self, rows: int | Indices) -> Floats:
         if isinstance(self._source, list):
             return np.array([column[rows] for column in self._source], FLOAT64).T

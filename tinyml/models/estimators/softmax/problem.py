@@ -130,6 +130,15 @@ class Problem:
             weights = np.ascontiguousarray(weights, FLOAT32 if design.single else FLOAT64)
         return Objective(design, codes, weights, len(self.classes), penalty, self.fit_intercept)
 
+    def thinned(self, stride: int, penalty: Floats) -> Objective | None:
+        """An objective on one row in `stride`, unless those weigh nothing."""
+        weights = None if self._weights is None else self._weights[::stride].copy()
+        if weights is not None and not weights.max() > 1e-9:
+            return None
+        design = Design(self.features.every(stride), weights, run_shares, self.in_float32)
+        design.fill(self.centre, self.scale)
+        return self._objective(design, self._codes[::stride].copy(), weights, penalty)
+
     def some_rows(self, count: int, offset: float = 0, spare: int = 0) -> Floats:
         """Evenly spaced rows that have weight, scaled, with zeros for intercepts and `spare`."""
         rows: Indices = np.arange(len(self._codes))

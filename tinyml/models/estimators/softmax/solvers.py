@@ -18,6 +18,8 @@ _TOL = 1e-8
 _TINY_TOL = 1e-17
 # Below this objective, float32's errors would be too large a share of it.
 _LEAST_FLOAT32_VALUE = 1e-3
+# A prime, so that labels that repeat in a short cycle all reach the thinned rows.
+_THINNING = 11
 # A fit that takes longer is a hard one, and needs float64.
 _MOST_FLOAT32_STEPS = 40
 # In a score.
@@ -29,10 +31,12 @@ _NO_MINIMUM = "so the loss has no minimum and the size of the coefficients is ar
 def minimise(
     problem: Problem, start: Floats | None, tol: float | None, max_iter: int
 ) -> tuple[Floats, int]:
-    """The minimum by preconditioned L-BFGS, and the number of steps taken."""
+    """The minimum by preconditioned L-BFGS, and the number of steps taken on all the rows."""
     objective = problem.objective
     point, prior_loss = _prior(problem)
     preconditioner = choose_preconditioner(problem)
+    if start is None and max_iter > 1:
+        start = _fit_thinned(problem, preconditioner, point)
     if start is not None and (solver := LBFGS(objective, start)).value < prior_loss:
         point = start
     else:
@@ -98,6 +102,28 @@ def _prior(problem: Problem) -> tuple[Floats, float]:
     logs = np.log(np.maximum(shares, 1e-30))
     point[:, -1] = logs - logs.sum() / len(logs)
     return point, -float(shares @ logs)
+
+
+def _fit_thinned(problem: Problem, preconditioner: Preconditioner, prior: Floats) -> Floats | None:
+    """The first, damped steps need only a rough objective, so they are taken on a few rows.
+
+    On tall data that saves a fifth to a third of the time.
+    """
+    objective = problem.objective
+    rows = objective.design.rows // _THINNING
+    if rows < 2 * prior.size or objective.work < 2 * TINY_PASS:
+        return None
+    # Fewer rows overfit sooner, and may be separable where all the rows are not.
+    penalty = np.maximum(3 * objective.penalty, 0.02 / rows)
+    penalty[-1] = 0
+    if (thinned := problem.thinned(_THINNING, penalty)) is None:
+        return None
+    point, draws = prior.copy(), preconditioner.draws
+    preconditioner.uniform, preconditioner.draws = True, min(draws, 3 * prior.size)
+    # These rows' own minimum is off by about size / rows, so there is no use in going far below.
+    LBFGS(thinned, point).run(preconditioner, max(1e-3, prior.size / rows / 20), 20, 0)
+    preconditioner.draws = draws
+    return point
 
 
 def _floor(problem: Problem) -> float:
