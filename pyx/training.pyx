@@ -140,7 +140,8 @@ cdef class Chain:
             stage.every_step = False
             stage.stride = self.stride_for(net.cell.state_parts * output_width(net))
         self.give_weights(stage, parameter_count(net), trained)
-        self.fewest_rows = max(self.fewest_rows, fewest_rows(net))
+        # Half the rows of a forward pass, since their tape competes with the weights for cache.
+        self.fewest_rows = max(self.fewest_rows, fewest_rows(net) // 2)
         self.count += 1
 
     def add_dense(self, int outputs, activation, double alpha, bint trained):
