@@ -92,6 +92,17 @@ def test_other_kinds_of_layer_must_be_frozen(freeze):
     assert np.abs(model.fit(X, y).predict(X) - y).mean() < 0.1
 
 
+def test_masked_steps_are_skipped_in_training_as_in_prediction():
+    layers = [LSTM(3, 4, bidirectional=True, random_state=0), Dense(8, 1, random_state=0)]
+    network = Network([tinyml.Masking(-1), *layers])
+    holed = np.where(np.random.default_rng(1).random((400, 6, 1)) < 0.4, -1, X)
+    lengths, y = np.arange(400) % 7, X[:, 0, 0]
+    settings = {"max_epochs": 1, "learning_rate": 0, "early_stopping": False}
+    model = SequenceRegressor.from_network(network, **settings).fit(holed, y, lengths)
+    expected = np.mean((network.predict(holed, lengths)[:, 0] - y) ** 2)
+    assert model.loss_curve_ == [pytest.approx(expected, rel=1e-12)]
+
+
 def test_refusals():
     with pytest.raises(TypeError, match="hidden_size cannot be set"):
         SequenceRegressor.from_network(chain(), hidden_size=3)

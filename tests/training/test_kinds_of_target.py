@@ -150,3 +150,8 @@ def test_a_label_at_every_step_with_weights_that_skip_some():
 def test_bad_fits(options, X, y, message):
     with pytest.raises(ValueError, match=message):
         SequenceRegressor(**QUICK | options).fit(X, y)
+
+
+def test_one_hot_labels_are_not_taken_for_a_label_at_every_step():
+    with pytest.raises(ValueError, match="one-hot"):
+        SequenceClassifier(**QUICK).fit(readings(12), np.eye(6)[np.arange(12) % 6])

@@ -92,6 +92,17 @@ def test_a_version_1_estimator_asks_for_its_window(name, cases_dir, tmp_path):
     assert model.partial_fit(x, model.predict(x)).window_ == x.shape[1]
 
 
+@pytest.mark.parametrize("name", ["quantile-regressor", "tuned-classifier"])
+def test_files_of_version_2(name, cases_dir):
+    folder = cases_dir / "models" / "version-2"
+    model, case = tinyml.load(folder / f"{name}.tinyml"), np.load(folder / f"{name}.npz")
+    found = getattr(model, "predict_proba", model.predict)(case["x"])
+    np.testing.assert_allclose(found, case["y"], rtol=0, atol=1e-9, strict=True)
+    assert (model.window_, "linear path" in model._summary()) == (4, True)
+    model.partial_fit(case["x"], case["targets"])
+    assert model.loss_curve_[-1] == pytest.approx(case["next_loss"], rel=1e-9)
+
+
 def table(path, **options):
     return np.ascontiguousarray(np.loadtxt(path, skiprows=1, **options))
 

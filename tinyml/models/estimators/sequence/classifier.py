@@ -11,6 +11,7 @@ import numpy as np
 from tinyml.models.estimators.base import Classifier, accuracy
 from tinyml.models.estimators.sequence import linear_path
 from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
+from tinyml.models.estimators.sequence.inputs import ragged_items
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.targets import Labels, as_labels, encode_labels, weights_of_classes
 from tinyml.models.layers.dense import Dense, Rescale
@@ -96,6 +97,17 @@ class SequenceClassifier(SequenceEstimator, Classifier):
 
     def _loss(self, coding: Labels) -> Loss:
         return Loss("cross_entropy")
+
+    def _has_every_step(self, y: Any) -> bool:
+        every_step = super()._has_every_step(y)
+        if every_step and self.output == "auto" and self.network is None and not ragged_items(y):
+            marks = np.asarray(y)
+            if np.isin(marks, (0, 1)).all() and (np.count_nonzero(marks, axis=1) == 1).all():
+                raise ValueError(
+                    "y looks one-hot: give y.argmax(axis=1), or set output='sequence' if it does "
+                    "have a label for every step"
+                )
+        return every_step
 
     def _held_out(self, data: Labelled, fraction: float) -> np.ndarray[Any, np.dtype[np.bool_]]:
         """The last rows of each class."""

@@ -16,8 +16,8 @@ from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.recurrent import Recurrent
 from tinyml.models.layers.residual import Residual
 from tinyml.models.layers.sequences import StepsError
-from tinyml.models.training.chain import Chain, is_trainable, require_trainable
-from tinyml.runtime.arrays import Floats
+from tinyml.models.training.chain import Chain, is_trainable, precision_of, require_trainable
+from tinyml.runtime.arrays import Floats, FloatType, as_floats
 from tinyml.runtime.model_file.fields import Fields
 
 # Overlapping windows go through a network in parts, since its first layer makes a copy.
@@ -92,29 +92,44 @@ class SequenceModel:
         outputs = predict(Network([self.layers[0], self.linear_path], self.output), batch)
         return outputs if self.every_step else outputs[:, None]
 
+    @property
+    def _only_masks(self) -> bool:
+        """Whether the first layer is Masking, and leaving its steps out does the same."""
+        first, *rest = self.layers
+        return (
+            isinstance(first, Masking)
+            and self.output == "final"
+            and all(map(is_trainable, rest))
+            and any(isinstance(layer, Recurrent) for layer in rest)
+        )
+
     def _front_size(self, freeze: int) -> int:
         """Frozen layers that the trainer cannot run are run once, beforehand."""
+        if self._only_masks:
+            return 1
         require_trainable(self.layers, freeze)
         return 0 if all(map(is_trainable, self.layers)) else freeze
 
     def chain(self, freeze: int) -> Chain:
         front = self._front_size(freeze)
-        if front and self.initial_state:
+        if front and self.initial_state and not self._only_masks:
             raise ValueError("a network with these layers trains only from the zero state")
-        return Chain(self.layers[front:], self.output, freeze - front, self.initial_state)
+        return Chain(self.layers[front:], self.output, max(freeze - front, 0), self.initial_state)
 
     def chain_inputs(self, batch: Batch, freeze: int) -> Batch:
         size = self._front_size(freeze)
         if not size:
             return batch
         front, rest = self.layers[:size], self.layers[size:]
+        if self._only_masks and isinstance(front[0], Masking):
+            return _without_steps_of(front[0].value, batch, precision_of(rest))
         if not (self.every_step or any(isinstance(layer, Recurrent) for layer in rest)):
             features = predict(Network(front, self.output), batch)
             return Batch(features[:, None], None, None, None, True, batch.name)
         if any(isinstance(layer, Masking) for layer in front):
             raise ValueError(
-                "a recurrent layer cannot train behind Masking: freeze it too, or make the "
-                "network without that layer and give lengths"
+                "this network cannot train behind Masking: make it without that layer, and give "
+                "lengths"
             )
         features = predict(Network(front, "sequence"), batch)
         if features.shape[1] != len(batch.x) and (self.every_step or batch.lengths is not None):
@@ -139,6 +154,15 @@ class SequenceModel:
             model = replace(model, linear_path=path)
         model.network  # noqa: B018 (it checks that the layers fit together)
         return model
+
+
+def _without_steps_of(value: float, batch: Batch, dtype: FloatType) -> Batch:
+    x = as_floats(batch.given, batch.name, dtype)
+    kept = (x != dtype.type(value)).any(axis=2)
+    if batch.lengths is not None:
+        kept &= np.arange(x.shape[1]) < batch.lengths[:, None]
+    kept_first = np.take_along_axis(x, (~kept).argsort(axis=1, kind="stable")[..., None], axis=1)
+    return Batch(kept_first, kept.sum(axis=1), None, None, True, batch.name)
 
 
 def normaliser(scaling: Floats) -> Rescale:
