@@ -13,6 +13,7 @@ SUITES = [
     "defaults",
     "forward",
     "imported",
+    "quantized",
     "shapes",
     "softmax",
     "streaming",

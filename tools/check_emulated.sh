@@ -1,10 +1,10 @@
 #!/bin/bash
 # The kernel tests on emulated CPUs, and models that travel between each of them and this one.
-# Usage: check_emulated.sh [nehalem] [cortex-a53] [cortex-a7]
+# Usage: check_emulated.sh [nehalem] [haswell] [cortex-a53] [cortex-a76] [cortex-a7]
 # Needs Debian 12 on x86-64, with qemu-user, g++-aarch64-linux-gnu and g++-arm-linux-gnueabihf.
 # Emulation is too slow for the tests that train at length.
-TESTS=${TESTS:-$(echo tests/{primitives,portability,networks,problems/test_problem_cases.py} \
-    tests/recurrent/test_{forward,gradients,streams}.py tests/model_file/test_saved_models.py \
+TESTS=${TESTS:-$(echo tests/{primitives,portability,networks,quantized,problems/test_problem_cases.py} \
+    tests/recurrent/test_{forward,gradients,lone_rows,streams}.py tests/model_file/test_saved_models.py \
     tests/softmax/test_{fused_pass,prediction,descent}.py)}
 source "$(dirname "$0")/environment.sh"
 
@@ -18,8 +18,9 @@ launcher() {
 
 # arm NAME MACHINE TRIPLE: builds for, and runs in, the Debian folder $system.
 arm() {
-    cross_build "$1" "linux-$2" "$3-g++" \
+    cross_build "$2" "linux-$2" "$3-g++" \
         "-I$system/numpy-headers -I$system/usr/include/python3.11 -idirafter $system/usr/include"
+    mkdir -p "$checks/$1" && cp -r "$checks/$2/tinyml" "$checks/$1"
     launcher "$1" "PYTHONHOME=$system/usr QEMU_CPU=$1 exec qemu-$2 -L $system \
         -E LD_LIBRARY_PATH=$system/usr/lib/$3/blas:$system/usr/lib/$3/lapack" "$system/usr/bin/python3.11"
 }
@@ -27,22 +28,22 @@ arm() {
 packages=(libpython3.11-dev libstdc++6 python3-pytest python3-hypothesis)
 build native
 both_jobs native save native "$python"
-[ $# -gt 0 ] || set -- nehalem cortex-a53 cortex-a7
+[ $# -gt 0 ] || set -- nehalem haswell cortex-a53 cortex-a76 cortex-a7
 for cpu; do
     case $cpu in
-    nehalem) # No AVX. It is given the whole build, and must choose the baseline itself.
-        launcher nehalem "PYTHONPATH=$checks/nehalem:$(echo "$checks"/venv/lib/*/site-packages) \
-            QEMU_CPU=Nehalem exec qemu-x86_64" "$(realpath "$python")"
-        cp -r "$checks/native/tinyml" "$checks/nehalem"
+    nehalem | haswell) # No AVX, and no VNNI. Each is given the whole build, and must choose.
+        launcher "$cpu" "PYTHONPATH=$checks/$cpu:$(echo "$checks"/venv/lib/*/site-packages) \
+            QEMU_CPU=${cpu^} exec qemu-x86_64" "$(realpath "$python")"
+        cp -r "$checks/native/tinyml" "$checks/$cpu"
         ;;
-    cortex-a53) # Raspberry Pi 3, with NumPy's own wheel.
+    cortex-a53 | cortex-a76) # Raspberry Pi 3, and 5 with its dot product. With NumPy's own wheel.
         system=$checks/debian-arm64
         tools/debian_root.sh "$system" arm64 "${packages[@]}"
         site=$system/usr/lib/python3/dist-packages
         [ -e "$site/numpy" ] || "$python" -m pip install -q --target "$site" --python-version 3.11 \
             --only-binary :all: --platform manylinux_2_28_aarch64 numpy
-        arm cortex-a53 aarch64 aarch64-linux-gnu
-        for module in "$checks"/cortex-a53/tinyml/_native/baseline/*.so; do
+        arm "$cpu" aarch64 aarch64-linux-gnu
+        for module in "$checks/$cpu"/tinyml/_native/baseline/*.so; do
             count=$(aarch64-linux-gnu-objdump -d "$module" | grep -cE 'fmla\s+v[0-9]+\.(4s|2d)')
             echo "${module##*/}: $count NEON fused multiply-adds"
         done

@@ -18,8 +18,12 @@ for target in "${targets[@]}"; do
         build "sanitized-$target" --debug
     # The C++ library is loaded first so that the sanitizer can wrap NumPy's exceptions.
     # Python frees little at exit, so leaks are not looked for here.
-    PYTEST_ADDOPTS=--capture=sys run_tests "sanitized-$target" env PYTHONMALLOC=malloc \
-        LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
-        ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
-        UBSAN_OPTIONS=print_stacktrace=1 "$python"
+    sanitized=(env PYTHONMALLOC=malloc
+        LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"
+        ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2
+        UBSAN_OPTIONS=print_stacktrace=1 PYTEST_ADDOPTS=--capture=sys "$python")
+    run_tests "sanitized-$target" "${sanitized[@]}"
+    # That took the set's dot product if this CPU has it. The integers again, without.
+    (tests=(tests/{primitives,quantized}) &&
+        TINYML_ISA=${target/wide/avx2} run_tests "sanitized-$target" "${sanitized[@]}")
 done

@@ -122,3 +122,10 @@ def test_softmax_regression(dtype, order):
         for method in model.predict, model.predict_proba, model.decision_function:
             check(method, X)
             check(method, X[:1].copy())
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_quantized_layers(precision):
+    x = np.random.default_rng(0).normal(size=(3, 7, 37)).astype("float32")
+    for layer in (tinyml.LSTM(37, 33), tinyml.GRU(37, 35), tinyml.Dense(37, 33)):
+        check(layer.quantize(precision), x)

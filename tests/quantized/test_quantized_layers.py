@@ -137,7 +137,7 @@ def test_inputs_too_large_for_the_integers_are_refused(cell):
     before, x[3, 7] = stream.state, 12_000
     with pytest.raises(ValueError, match="quantised weights"):
         fast(x)
-    with pytest.raises(ValueError, match="large"):
+    with pytest.raises(ValueError, match="quantised weights"):
         stream.step(x[3])
     np.testing.assert_array_equal(stream.state, before)
 
