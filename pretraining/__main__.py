@@ -8,9 +8,9 @@ import numpy as np
 
 from pretraining.examples import draw
 from pretraining.simulator.logs import Logs, Timing, simulate
-from tinyml import Dense, Network
+from tinyml import Dense
 from tinyml.forecasting.members.features import LEVELS, WIDTH
-from tinyml.forecasting.members.pretrained import WEIGHTS
+from tinyml.forecasting.members.pretrained import ACTIVATION, WEIGHTS
 from tinyml.models.training.chain import Chain
 from tinyml.models.training.loop import Epoch, train
 from tinyml.models.training.schedules import LinearDecay
@@ -29,7 +29,7 @@ TOWN = [
     (70, Timing(step=360, physics=30, days=60)),
     (70, Timing(step=1440, physics=60, days=200)),
 ]
-LAYERS = (224, 160, 128, 96)
+LAYERS = (288, 160, 96)
 BATCH, EPOCH, RATE, WARM_UP = 512, 300_000, 0.003, 300
 
 
@@ -37,9 +37,9 @@ def town(rng: np.random.Generator, share: float) -> list[Logs]:
     return [simulate(rng, max(int(share * buildings), 2), timing) for buildings, timing in TOWN]
 
 
-def pretrain(rng: np.random.Generator, towns: list[list[Logs]], updates: int) -> Network:
+def pretrain(rng: np.random.Generator, towns: list[list[Logs]], updates: int) -> list[Dense]:
     layers = [
-        Dense(inputs, outputs, "silu", dtype="float32", random_state=rng)
+        Dense(inputs, outputs, ACTIVATION, dtype="float32", random_state=rng)
         for inputs, outputs in itertools.pairwise((WIDTH, *LAYERS))
     ]
     chain = Chain([*layers, Dense(LAYERS[-1], len(LEVELS), dtype="float32", random_state=rng)])
@@ -47,7 +47,7 @@ def pretrain(rng: np.random.Generator, towns: list[list[Logs]], updates: int) ->
     size = min(EPOCH, max(updates, 20) * BATCH)
     epochs = (draw(rng, each, size) for each in itertools.cycle(towns))
     train(trainer, epochs, LinearDecay(RATE, updates, WARM_UP), BATCH, report=_report)
-    return Network(chain.layers())
+    return [layer for layer in chain.layers() if isinstance(layer, Dense)]
 
 
 def _report(epoch: Epoch) -> None:
@@ -64,7 +64,8 @@ def main() -> None:
     arguments = parser.parse_args()
     rng, count = np.random.default_rng(arguments.seed), max(round(arguments.towns), 1)
     towns = [town(rng, arguments.towns / count) for _ in range(count)]
-    pretrain(rng, towns, arguments.updates).save(arguments.output)
+    layers = pretrain(rng, towns, arguments.updates)
+    np.savez(arguments.output, *(array for each in layers for array in (each.weight, each.bias)))
 
 
 if __name__ == "__main__":

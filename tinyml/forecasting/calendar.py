@@ -10,10 +10,11 @@ _MONDAY_OF_1970 = 4  # The first of January was a Thursday.
 
 def daily_waves(local: Integers, harmonics: int) -> Floats:
     """A sine and a cosine that turn once a day, twice a day and so on, along a new last axis."""
-    turn = np.exp(local % DAY * (2j * np.pi / DAY))
-    powers = turn[..., None].repeat(harmonics, -1).cumprod(-1)
-    # Read as pairs of reals, i·conj(z) is z's sine and then its cosine.
-    return np.asarray(1j * powers.conj()).view(np.float64)
+    turns = (local % DAY / DAY)[..., None] * np.arange(1, harmonics + 1)
+    angles = ((turns - turns.round()) * (2 * np.pi)).astype(np.float32)
+    waves = np.empty((*local.shape, 2 * harmonics), np.float32)
+    waves[..., 0::2], waves[..., 1::2] = np.sin(angles), np.cos(angles)
+    return waves
 
 
 def weekday(local: Integers) -> Integers:

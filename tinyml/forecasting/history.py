@@ -35,7 +35,7 @@ def recent_cells(
 
 def _readings(grid: Grid, history: Any, span: int | None, report: Report) -> Readings:
     log = open_log(history, "the history", report, grid.clock, span)
-    return log.readings(grid.sensors, "the history", report)
+    return log.readings(grid.sensors, "the history", report, needed=1)
 
 
 def _pause(readings: Readings) -> float:

@@ -69,9 +69,9 @@ class Rows:
 
     @cached_property
     def starts(self) -> Indices:
-        """The first row of each row's unbroken run. Inside a long gap, the row after it."""
+        """The first row of each row's run of the target. Inside a long gap, the row after it."""
         after = np.arange(1, len(self.ticks) + 1)
-        return np.maximum.accumulate(np.where(self.fresh.all(axis=1), 0, after))
+        return np.maximum.accumulate(np.where(self.fresh[:, 0], 0, after))
 
     def origins(self, history: int, leads: int) -> Indices:
         """The rows with a reading of the target, so many rows up to them and so many after."""

@@ -54,18 +54,26 @@ class Log(NamedTuple):
         names = find_names(sensors, self.columns)
         return [name or self.aliases.get(s.name) for s, name in zip(sensors, names, strict=True)]
 
-    def readings(self, sensors: Sequence[Sensor], what: str, report: Report) -> Readings:
-        """The sensors' channels in their own units, not yet judged."""
+    def readings(
+        self, sensors: Sequence[Sensor], what: str, report: Report, needed: int | None = None
+    ) -> Readings:
+        """The sensors' channels in their own units, not yet judged.
+
+        With `needed`, only the first so many must have a column. The others then have no readings.
+        """
         names = self.names_of(sensors)
-        if absent := [s.name for s, name in zip(sensors, names, strict=True) if name is None]:
+        if absent := [s.name for s, name in zip(sensors[:needed], names, strict=False) if name is None]:
             raise ValueError(
                 f"{what} lacks {listed(absent)}, which the model needs; "
                 f"it has {listed(self.columns, 20)}"
             )
         parts, held = [], []
-        for sensor, name in zip(sensors, map(str, names), strict=True):
-            unit = unit_given(sensor, name, self.units)
-            parts.append(sensor.encode(self.columns[name], unit, report))
+        for sensor, name in zip(sensors, names, strict=True):
+            if name is None:
+                parts.append(np.full((len(self.times), sensor.width), np.nan))
+            else:
+                unit = unit_given(sensor, name, self.units)
+                parts.append(sensor.encode(self.columns[name], unit, report))
             held += [sensor.held if self.held is None else name in self.held] * sensor.width
         return Readings(self.times, np.hstack(parts), np.array(held))
 
