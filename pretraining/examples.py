@@ -42,7 +42,9 @@ def _draw(rng: np.random.Generator, logs: Logs, size: int) -> tuple[Floats, Floa
 
     origin = log * rows + row
     questions = np.stack(np.broadcast_arrays(origin, origin - seen, lead), axis=2)[is_known]
-    features, units = describe(series, questions, _usual_changes(logs, day)[questions[:, 0] // rows])
+    features, units = describe(
+        series, questions, _usual_changes(logs, day)[questions[:, 0] // rows]
+    )
     return features, squashed(change[is_known] / units).astype(np.float32)
 
 

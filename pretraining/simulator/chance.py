@@ -1,5 +1,6 @@
 """Random constants, one for each building, and random signals over time."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +58,7 @@ class Chance:
 
     def lagged(self, signal: Array, hours: Any) -> Array:
         share, result = self.share_a_step(hours), np.array(signal, np.float32)
-        for before, row in zip(result, result[1:], strict=False):
+        for before, row in itertools.pairwise(result):
             row += (1 - share) * (before - row)
         return result
 

@@ -57,7 +57,9 @@ def habits(chance: Chance) -> Habits:
 
     away = chance.spells(chance.log_uniform(0.005, 0.1), chance.log_uniform(20, 120))
     jitter = chance.log_uniform(0.1, 2.0) * np.where(is_home, 1, 0.5) * disorder
-    present = _periods(chance, week, jitter, disorder * chance.uniform(0, 0.6) ** 2, 0.35 * disorder)
+    present = _periods(
+        chance, week, jitter, disorder * chance.uniform(0, 0.6) ** 2, 0.35 * disorder
+    )
     visits = disorder * chance.log_uniform(0.05, 2)
     present += chance.spells(visits * _awake(chance), chance.uniform(0.5, 3))
     present *= ~away
@@ -65,7 +67,9 @@ def habits(chance: Chance) -> Habits:
     people = present * np.exp(crowd)
 
     early = chance.uniform(0, 1.5).round()
-    programme = _Week((2 * week.starts).round() / 2 - early, (2 * week.lengths).round() / 2, week.used)
+    programme = _Week(
+        (2 * week.starts).round() / 2 - early, (2 * week.lengths).round() / 2, week.used
+    )
     # An optimiser moves the start from day to day. A clock does not.
     optimiser = chance.flag(0.2) * chance.uniform(0.1, 0.7)
     timer = (_periods(chance, programme, optimiser, 0, 0) > 0) & ~(away & chance.flag(0.6))
@@ -88,7 +92,10 @@ def _week(chance: Chance, use: Array, is_home: Array, day_of_week: Array) -> _We
     weekend = np.arange(7)[:, None] >= 5
     usual = np.where(weekend & own_weekend, draws[:, :, 5:6], draws[:, :, :1])
     start, length, used = np.where(timetable, draws, usual)
-    starts, lengths = earliest + (latest - earliest) * start, shortest + (longest - shortest) * length
+    starts, lengths = (
+        earliest + (latest - earliest) * start,
+        shortest + (longest - shortest) * length,
+    )
     at_leisure = weekend & own_weekend & is_home
     starts[0] += at_leisure * chance.uniform(0, 2)
     lengths[0] += at_leisure * (use == 0) * chance.flag(0.6) * chance.uniform(2, 12)

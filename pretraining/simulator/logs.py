@@ -36,7 +36,9 @@ def simulate(rng: np.random.Generator, buildings: int, timing: Timing) -> Logs:
     indoors = rooms(chance, outdoors, people)
     other = other_quantity(chance, outdoors, people, indoors)
     other = np.where(chance.flag(0.45), patterns(chance, people), other)
-    values = np.hstack([logged(chance, truth, step // physics) for truth in (indoors.indoor, other)])
+    values = np.hstack(
+        [logged(chance, truth, step // physics) for truth in (indoors.indoor, other)]
+    )
 
     # Many logs are kept in UTC, or in some other place's time.
     hours_out = np.choose(chance.choice(0.7, 0.15, 0.15), [0, -1, rng.integers(-9, 10, buildings)])

@@ -37,7 +37,9 @@ def rooms(chance: Chance, weather: Weather, habits: Habits) -> Rooms:
     airing = windows * chance.log_uniform(0.5, 6) + chance.uniform(0, 0.3) * weather.wind
     # An inner room mostly sees its neighbours, which keep their own hours.
     exposure = np.where(chance.flag(0.6), chance.uniform(0.7, 1), chance.uniform(0.1, 0.7))
-    neighbours = 21 + 0.25 * (weather.climate - 15) + 1.5 * chance.drift(chance.log_uniform(20, 200))
+    neighbours = (
+        21 + 0.25 * (weather.climate - 15) + 1.5 * chance.drift(chance.log_uniform(20, 200))
+    )
     outside = exposure * weather.outdoor + (1 - exposure) * neighbours
     # What the room would settle at with no plant, and how tightly it is tied to that.
     loss = 1 + airing
@@ -51,8 +53,12 @@ def rooms(chance: Chance, weather: Weather, habits: Habits) -> Rooms:
     conductance = loss + coupling
     air_share = -np.expm1(air_rate * conductance)
 
-    heated = np.minimum(plant.heat_below.mean(axis=0), free.mean(axis=0) + plant.heating.mean(axis=0))
-    cooled = np.maximum(plant.cool_above.mean(axis=0), free.mean(axis=0) - plant.cooling.mean(axis=0))
+    heated = np.minimum(
+        plant.heat_below.mean(axis=0), free.mean(axis=0) + plant.heating.mean(axis=0)
+    )
+    cooled = np.maximum(
+        plant.cool_above.mean(axis=0), free.mean(axis=0) - plant.cooling.mean(axis=0)
+    )
     air = np.minimum(np.maximum(free[: 3 * chance.steps_a_day].mean(axis=0), heated), cooled)
     fabric, felt = air.copy(), air.copy()
     demand, stored = np.zeros((2, 2, chance.buildings), np.float32)  # Of heating, and of cooling.

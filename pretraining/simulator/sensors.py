@@ -1,5 +1,6 @@
 """From a true quantity to what a log holds on its grid."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,8 @@ from pretraining.simulator.chance import Array, Chance
 def logged(chance: Chance, truth: Array, every: int) -> Array:
     """A row for `every` so many steps, with NaN where nothing was read."""
     read = chance.lagged(truth, chance.log_uniform(0.02, 1))
-    read += chance.flag(0.6) * chance.log_uniform(0.003, 0.1) * chance.noise()
+    unsteadiness = np.exp(chance.flag(0.15) * 1.2 * chance.levels(chance.log_uniform(0.05, 0.5)))
+    read += chance.flag(0.6) * chance.log_uniform(0.003, 0.1) * unsteadiness * chance.noise()
     # Moved, knocked or calibrated again.
     read += chance.flag(0.1) * chance.log_uniform(0.2, 2) * chance.levels(0.05)
     resolutions = np.array([0.001, 0.01, 0.0625, 0.1, 0.28, 0.5, 1], np.float32)
@@ -25,7 +27,7 @@ def logged(chance: Chance, truth: Array, every: int) -> Array:
 
 def _on_change(read: Array, threshold: Array) -> Array:
     """A battery sensor reports only once its reading has moved far enough."""
-    for before, row in zip(read, read[1:], strict=False):
+    for before, row in itertools.pairwise(read):
         np.copyto(row, before, where=np.abs(row - before) < threshold)
     return read
 
@@ -36,7 +38,9 @@ def _with_faults(chance: Chance, rows: Array) -> Array:
     # A sensor may be slower than the grid, or stick, while its last reading is repeated.
     place = np.arange(len(rows))[:, None]
     skipped = place % (1 + chance.flag(0.05) * chance.rng.integers(1, 4, chance.buildings)) > 0
-    stuck = chance.spells(chance.flag(0.2) * chance.log_uniform(0.02, 1), chance.log_uniform(0.5, 6))
+    stuck = chance.spells(
+        chance.flag(0.2) * chance.log_uniform(0.02, 1), chance.log_uniform(0.5, 6)
+    )
     rows = np.take_along_axis(rows, np.maximum.accumulate(place * ~(skipped | stuck)), axis=0)
 
     lost = chance.spells(chance.flag(0.35) * chance.log_uniform(0.05, 1), chance.log_uniform(1, 10))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from forecast_logs import EXAMPLES, home, planning_model
 
-from tinyml.forecasting import networks
+from tinyml.forecasting.members import networks
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +69,7 @@ def test_a_wrong_plan_does_not_lose_the_model(cli, tmp_path):
         (["--known", "outdoor"], "--future FILE"),
         (["--future", "log.csv"], "needs --known"),
         (["--horizon", "3"], "with its unit"),
-        (["--horizon", "2d"], "too little data"),
+        (["--horizon", "5min"], "at least 15min"),
         (["--inputs", "outdor"], "nearest: 'outdoor'"),
         (["--save", "log.csv"], "overwritten"),
         (["--by", "room"], "no column is named 'room'"),
@@ -83,10 +83,10 @@ def test_bad_input_is_one_line(cli, options, message):
 
 
 def test_too_little_for_a_backtest_still_gives_a_forecast(cli):
-    home()[:64].to_csv("log.csv")
+    home()[:8].to_csv("log.csv")
     status, out, err = cli("forecast", "log.csv", "--target", "indoor")
     assert (status, len(table(out))) == (0, 12)
-    assert "no backtest" in err
+    assert "a backtest needs" in err
 
 
 def test_a_model_for_each_room(cli, tmp_path):

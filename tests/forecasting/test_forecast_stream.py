@@ -23,7 +23,7 @@ def assert_same(streamed, predicted):
 @pytest.mark.parametrize("held", [False, True])
 def test_raw_readings_give_what_predict_gives(held):
     raw = ragged(6)
-    # A long gap, after which both must wait.
+    # A long gap, which both must look across.
     raw = raw[(raw.index < "2024-07-02 12:00") | (raw.index > "2024-07-03 18:00")]
     log = as_changes(raw) if held else raw
     model = small().fit(log)
@@ -37,14 +37,14 @@ def test_raw_readings_give_what_predict_gives(held):
             else:
                 with pytest.raises(ValueError, match=stream.waiting[:14]):
                     model.predict(log[: at + 1])
-    assert np.diff([answer is None for answer in answers]).sum() == 3
+    assert sum(answer is None for answer in answers) <= 2
 
 
-def test_it_warms_up_and_then_keeps_its_size():
-    log, stream = home(6), plain_model().stream()
-    answers = [stream.update(time, row) for time, row in log[:49].iterrows()]
-    assert [answer is None for answer in answers] == [True] * 47 + [False] * 2
-    assert fed(stream, log[49:300]).state.shape == fed(stream, log[300:]).state.shape
+def test_it_answers_at_once_and_its_size_levels_off():
+    log, stream = home(18), plain_model().stream()
+    assert None not in [stream.update(time, row) for time, row in log[:4].iterrows()]
+    assert fed(stream, log[4:-20]).state.shape == fed(stream, log[-20:]).state.shape
+    assert_same(stream.forecast(coverage=0.5), plain_model().predict(log, coverage=0.5))
 
 
 def test_a_restart_continues_with_the_same_bits():

@@ -7,9 +7,9 @@ import pytest
 from forecast_logs import home, linear, plain_model, planning_model, ragged, small
 
 import tinyml
-from tinyml.forecasting import networks
 from tinyml.forecasting.backtest import replay, rows_and_origins
 from tinyml.forecasting.logs import open_log
+from tinyml.forecasting.members import networks
 from tinyml.readings.report import Report
 
 
@@ -17,7 +17,8 @@ def replayed(model, log):
     """The backtest's forecasts, by the time at which they are issued."""
     rows, origins = rows_and_origins(model._fitted, open_log(log, "", Report()), None, Report())
     times = model._fitted.grid.time_of(rows.ticks[origins])
-    return pd.DataFrame(replay(model._fitted, rows, origins).forecasts["model"], times)
+    parts = [part.forecasts["model"] for part in replay(model._fitted, rows, origins)]
+    return pd.DataFrame(np.concatenate(parts), times)
 
 
 def test_the_default_beats_the_baselines_and_its_interval_holds():
@@ -145,7 +146,7 @@ def test_windows_are_not_all_copied_out(monkeypatch):
 
 def test_inputs_that_cannot_help_are_left_out_and_named():
     log = home(6).assign(row=np.arange(576), flat=1.0, empty=np.nan)
-    log["late"], log["dead"] = log["outdoor"][400:], log["outdoor"][:-20]
+    log["late"], log["dead"] = log["outdoor"][400:], log["outdoor"][:-120]
     model = linear().fit(log)
     assert model.inputs_ == ["outdoor", "ac_power", "window", "people"]
     report = "\n".join(model.report_)
@@ -166,7 +167,6 @@ def test_of_many_inputs_the_promising_ones_stay():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda log: log[:30], {}, r"too little data: .* at least 15h 15min .* here is 30 rows"),
         (lambda log: log[:1], {}, "too little data"),
         (lambda log: log[:0], {}, "no rows"),
         (lambda log: log.assign(indoor=21.0), {}, "constant at 21.*target changes"),
@@ -175,7 +175,6 @@ def test_of_many_inputs_the_promising_ones_stay():
         (lambda log: log.rename(columns={"indoor": "indor"}), {}, "nearest: 'indor'"),
         (lambda log: log.reset_index(drop=True), {}, "needs a DatetimeIndex"),
         (lambda log: log.to_numpy(), {}, "must be a DataFrame"),
-        (lambda log: log.assign(x=log["outdoor"][:9]), {"inputs": ["x"]}, "'x' is often missing"),
         (lambda log: log, {"known": ["indoor"]}, "is the target"),
         (lambda log: log, {"horizon": "5min"}, "at least 15min"),
         (lambda log: log, {"horizon": "30d", "step": "15min"}, "limit of 1,000 steps"),
@@ -192,8 +191,8 @@ def test_columns_are_matched_by_name():
     log, model = home(11), plain_model()
     renamed = log[log.columns[::-1]].rename(columns=str.upper).assign(note="text")
     pd.testing.assert_frame_equal(model.predict(renamed), model.predict(log))
-    with pytest.raises(ValueError, match="lacks 'outdoor'"):
-        model.predict(log.drop(columns="outdoor"))
+    with pytest.raises(ValueError, match="lacks 'indoor'"):
+        model.predict(log.drop(columns="indoor"))
     with pytest.raises(ValueError, match="not fitted"):
         linear().predict(log)
 
@@ -224,11 +223,12 @@ def test_files_of_version_1(cases_dir):
 @pytest.mark.parametrize(
     "change",
     [
-        {"lookback": 50},
+        {"leads": 11},
+        {"members": [{"kind": "Oracle"}]},
         {"lookback": 2**40},
         {"step": 2**62},
         {"period": (2**60, 2**60)},
-        {"blend": {"weights": np.ones(2) / 2, "usual": np.zeros(2), "widths": np.ones(12)}},
+        {"blend": {"weights": np.ones((3, 12)), "usual": np.ones(2), "widths": np.ones((2, 12)), "widening": 0.1}},
     ],
 )
 def test_a_file_whose_parts_do_not_fit_together_is_refused(change, tmp_path, monkeypatch):

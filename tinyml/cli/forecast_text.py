@@ -33,7 +33,11 @@ def error_lines(heading: str, rows: "dict[str, pd.Series[float]]") -> list[str]:
     places = max(2 - math.floor(math.log10(usual)), 0) if usual > 1e-9 else 3
     header = [heading, *(name.replace("_", " ").replace("lstm", "LSTM") for name in first.index)]
     body = [
-        [name, *(f"{error:.{places}f}" for error in row.iloc[:-1]), f"{row['coverage']:.0%}"]
+        [
+            name,
+            *("-" if math.isnan(error) else f"{error:.{places}f}" for error in row.iloc[:-1]),
+            f"{row['coverage']:.0%}",
+        ]
         for name, row in rows.items()
     ]
     return aligned([header, *body])

@@ -1,15 +1,15 @@
 """From a sensor log to a forecast.
 
-Readings pass through these modules in order:
+    logs, history, stream, plans   what a caller gives, as cells of a grid
+    survey, timing, selection      what a log decides: the step, the look-back and the inputs
+    windows, calendar              what a model sees from one origin
+    members/                       the models, which predict the change from the last value
+    ensemble, blend                their list; their weights, their record and the interval
+    training, weighing             rolling folds, and the weights and widths that those give
+    response/, known               the effect of known columns, which the members do not see
+    planning/                      the cheapest schedule under that effect
+    fitted                         all of that together, and the forecast
 
-    logs, history      a caller's log, and the cells at its end; `plans` for planned inputs
-    stream             the same, one reading at a time
-    windows            what a model sees from one origin, with `calendar` features
-    linear, networks   the models, which predict the change from the last value
-    blend              their weights, their recent record and the interval
-
-`survey` prepares a log for training, with `timing` for the step and the look-back and `selection`
-for the inputs. `ensemble` trains on rolling folds, and `fitted` holds the result and forecasts.
-`forecaster` is the public class, `backtest` scores it and `fleet` fits one for each room.
-Only `frames` and `backtest` need pandas.
+`forecaster` is the public class, `backtest` scores it and `fleet` fits one for each room. Only
+`frames` and `backtest` need pandas.
 """

@@ -1,12 +1,13 @@
 """Errors by lead time on a log, beside the baselines, and what they say in words."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tinyml.forecasting.fitted import Fitted
+from tinyml.forecasting.members.base import COVERAGE
 from tinyml.forecasting.timing import TooLittleData
-from tinyml.forecasting.windows import Windows
 from tinyml.readings.clock import DAY, spell_duration
 from tinyml.readings.grid import Rows
 from tinyml.readings.log import Log
@@ -22,6 +23,9 @@ BASELINES = {
     "yesterday": "the same time yesterday",
     "linear": "the linear model",
 }
+_COLUMNS = "model", *BASELINES, "without_lstm", "coverage"
+_ANSWERS_A_PASS = 200_000  # Origins times leads.
+_COVERAGE_TOLERANCE = 0.1
 
 
 class Replay(NamedTuple):
@@ -29,7 +33,8 @@ class Replay(NamedTuple):
 
     truth: Floats
     forecasts: dict[str, Floats]
-    widths: Floats
+    lower: Floats
+    upper: Floats
 
 
 def rows_and_origins(
@@ -38,12 +43,12 @@ def rows_and_origins(
     """A log on the grid, and where forecasts can start and be scored."""
     grid, reach = fitted.grid, fitted.reach
     rows = fitted.rows(log, report)
-    origins = rows.origins(reach.least_history, reach.leads)
+    origins = rows.origins(fitted.least_history, reach.leads)
     if since is not None:
         origins = origins[grid.time_of(rows.ticks[origins]) >= since]
     if not len(origins):
         history, horizon = (
-            spell_duration(n * grid.step) for n in (reach.least_history, reach.leads)
+            spell_duration(n * grid.step) for n in (fitted.least_history, reach.leads)
         )
         after = "" if since is None else f" after {grid.clock.spell(since)}"
         raise TooLittleData(
@@ -53,46 +58,69 @@ def rows_and_origins(
     return rows, origins
 
 
-def replay(fitted: Fitted, rows: Rows, origins: Indices) -> Replay:
-    """What `predict` would have given at each origin, with the plans that came true."""
-    reach, ensemble, size = fitted.reach, fitted.ensemble, fitted.units.size[0]
-    windows = Windows(fitted.grid, rows, reach, fitted.units)
-    possible = rows.origins(reach.least_history, reach.leads)
-    needed = possible[(possible >= origins[0] - fitted.memory) & (possible <= origins[-1])]
-    opinions, chosen = ensemble.members.opinions(windows, needed), np.searchsorted(needed, origins)
-    changes, widths = ensemble.blend.apply(windows, opinions)
-    alone, _ = ensemble.linear_blend.apply(windows, opinions.linear_alone)
-    target, ahead = rows.values[:, 0], windows.ahead(origins)
-    last = target[origins, None]
+def replay(fitted: Fitted, rows: Rows, origins: Indices) -> Iterator[Replay]:
+    """What `predict` would have given at each origin, with the plans that came true. In parts."""
+    ensemble, size, leads = fitted.ensemble, fitted.units.size[0], fitted.reach.leads
+    windows, possible = fitted.windows(rows), fitted.recorded(rows)
+    target, free = rows.values[:, 0], windows.rows.values[:, 0]
+    floor = np.where(np.cumsum(target < fitted.floor), -np.inf, fitted.floor)
+    for some in np.array_split(origins, -(-len(origins) * leads // _ANSWERS_A_PASS)):
+        first, start, end = possible.searchsorted(
+            [some[0] - ensemble.adaptation.lags[-1], some[0], some[-1] + 1]
+        )
+        made = ensemble.predictions(windows, possible[first:start], possible[start:end], COVERAGE)
+        record, chosen, ahead = (
+            start - first,
+            possible[start:end].searchsorted(some),
+            windows.ahead(some),
+        )
+        changes = dict(
+            zip(("model", "lower", "upper"), ensemble.forecast(windows, made, record), strict=True)
+        )
+        changes["without_lstm"] = ensemble.forecast_without_lstm(windows, made, record)[0]
+        if "linear" in ensemble.names:
+            changes["linear"] = made.changes[ensemble.names.index("linear"), record:]
+        level = free[some, None] + (target - free)[ahead]
+        forecasts = {
+            name: np.maximum(level + size * each[chosen], floor[some, None])
+            for name, each in changes.items()
+        }
+        forecasts["last_value"] = np.broadcast_to(target[some, None], ahead.shape)
+        forecasts["yesterday"] = _yesterday(fitted, rows, ahead)
+        truth = np.where(rows.ages[ahead, 0] == 0, target[ahead], np.nan)
+        yield Replay(truth, forecasts, forecasts.pop("lower"), forecasts.pop("upper"))
 
-    # Whole days back, as many as it takes to reach what was known at the origin.
+
+def _yesterday(fitted: Fitted, rows: Rows, ahead: Indices) -> Floats:
+    """Whole days back, as many as it takes to reach what was known at the origin. Or NaN."""
     day = max(round(DAY / fitted.grid.step), 1)
-    wanted = rows.ticks[ahead] - day * (np.arange(reach.leads) // day + 1)
+    wanted = rows.ticks[ahead] - day * (np.arange(ahead.shape[1]) // day + 1)
     earlier = np.searchsorted(rows.ticks, wanted)
     is_known = (rows.ticks[earlier] == wanted) & rows.settled[earlier]
-    forecasts = {
-        "model": last + size * changes[chosen],
-        "last_value": np.broadcast_to(last, ahead.shape),
-        "yesterday": np.where(is_known, target[earlier], last),
-        "linear": last + size * opinions.changes[0, chosen],
-        "without_lstm": last + size * alone[chosen],
-    }
-    truth = np.where(rows.ages[ahead, 0] == 0, target[ahead], np.nan)
-    return Replay(truth, forecasts, size * widths[chosen])
+    return np.where(is_known, rows.values[earlier, 0], np.nan)
 
 
 def score(fitted: Fitted, rows: Rows, origins: Indices) -> pd.DataFrame:
     """The table that `Forecaster.backtest` describes."""
-    truth, forecasts, widths = replay(fitted, rows, origins)
-    errors = {name: np.abs(forecast - truth) for name, forecast in forecasts.items()}
-    errors["coverage"] = np.where(np.isnan(truth), np.nan, errors["model"] <= widths)
-    counts = (~np.isnan(truth)).sum(axis=0)
+    totals = {name: np.zeros(fitted.reach.leads) for name in _COLUMNS}
+    counts, answered = np.zeros(fitted.reach.leads), dict.fromkeys(_COLUMNS, 0)
+    for truth, forecasts, lower, upper in replay(fitted, rows, origins):
+        counts += (~np.isnan(truth)).sum(axis=0)
+        totals["coverage"] += ((lower <= truth) & (truth <= upper)).sum(axis=0)
+        for name, forecast in forecasts.items():
+            # The last value stands in where a baseline has nothing, as after a gap.
+            filled = np.where(np.isnan(forecast), forecasts["last_value"], forecast)
+            totals[name] += np.nansum(np.abs(filled - truth), axis=0)
+            answered[name] += int((~np.isnan(forecast)).sum())
+    for name in BASELINES:
+        if 2 * answered[name] < answered["model"]:
+            totals[name] *= np.nan
     counts = np.where(counts, counts, np.nan)
     grid = fitted.grid
     leads = (np.arange(1, fitted.reach.leads + 1, dtype=np.int64) * grid.step).view(
         "timedelta64[us]"
     )
-    means = {name: np.nansum(each, axis=0) / counts for name, each in errors.items()}
+    means = {name: total / counts for name, total in totals.items()}
     table = pd.DataFrame(means, pd.TimedeltaIndex(leads, name="lead"))
     first, last = (grid.spell(rows.ticks[origins[end]]) for end in (0, -1))
     table.attrs.update(forecasts=len(origins), first=first, last=last, verdict=_verdict(table))
@@ -104,8 +132,16 @@ def lead_names(table: pd.DataFrame) -> list[str]:
 
 
 def _verdict(table: pd.DataFrame) -> str:
+    held = table["coverage"].mean()
+    if held < COVERAGE - _COVERAGE_TOLERANCE:
+        failure = f"The {COVERAGE:.0%} interval has not held: only {held:.0%} fell inside it."
+        return f"{_contest(table)} {failure}"
+    return _contest(table)
+
+
+def _contest(table: pd.DataFrame) -> str:
     means = table.mean()
-    model, best = means["model"], min(BASELINES, key=means.__getitem__)
+    model, best = means["model"], str(means[list(BASELINES)].idxmin())
     if means[best] <= model:
         winners = " and ".join(text for name, text in BASELINES.items() if means[name] <= model)
         return (

@@ -2,9 +2,9 @@
 
 The first member is the anchor: it always answers, and its spread shapes the interval. Each other
 member moves the forecast from there towards its own, by a weight that validation fixed. Then the
-forecast looks at its record, the forecasts before it that have come true. If smaller or larger
-moves would have done better, as when a building starts to be run in another way, its own are
-scaled by that much trust. The record's errors scale the interval too.
+forecast looks at its record, the forecasts before it that have come true. If it would have done better
+with the other members trusted more or less, or with smaller changes altogether, as when a building
+starts to be run in another way, it does so now. The record's errors scale the interval too.
 """
 
 from dataclasses import dataclass
@@ -31,26 +31,27 @@ class Adaptation(NamedTuple):
 
     lags: Indices  # How many rows back the record's forecasts were made.
     leads: Indices  # Those that are scored, counted from 0.
-    trusts: Floats  # The choices. One of them is 1.
-    trust_penalty: float  # The share of the error that a trust of 0 must save to be chosen.
+    trusts: Floats  # (2, choices): factors for the anchor's change and for the moves. First 1, 1.
+    trust_costs: Floats  # The share of the error that each choice must save.
     largest_error: float  # One surprise counts for no more than this.
     # The interval is part constant, part the record's error and part the size of the change.
     width_shares: Floats
 
     @classmethod
     def from_fields(cls, fields: Fields, leads: int) -> Self:
+        trusts = fields.floats("trusts", 2, None)
         found = cls(
             take_edges(fields, "lags"),
             take_edges(fields, "leads"),
-            fields.floats("trusts", None),
-            fields.take("trust_penalty", float),
+            trusts,
+            fields.floats("trust_costs", trusts.shape[1]),
             fields.take("largest_error", float),
             fields.floats("width_shares", 3),
         )
         if not (
             found.leads[-1] < min(leads, found.lags[0])
-            and 1 in found.trusts
-            and min(found.trust_penalty, found.largest_error, *found.width_shares) >= 0
+            and trusts[:, :1].tolist() == [[1], [1]]
+            and min(found.largest_error, *found.width_shares) >= 0
         ):
             raise ValueError("its record is impossible")
         return found
@@ -74,13 +75,16 @@ class Blend:
         support = windows.support(origins)[:, None]
         moves = np.einsum("ml,mnl->nl", self.weights, changes[1:] - changes[0]) * support
         errors = self._record(windows, predictions, moves, adaptation, first)
-        trusts, usual_errors = adaptation.trusts, errors[:, adaptation.trusts == 1]
-        costs = errors / usual_errors + adaptation.trust_penalty * (1 - trusts) ** 2
-        centre = changes[0, first:] + moves[first:] * trusts[costs.argmin(axis=1), None]
+        usual_errors = errors[:, :1]
+        best = (errors / usual_errors + adaptation.trust_costs).argmin(axis=1)
+        in_anchor, in_moves = adaptation.trusts[:, best, None]
+        centre = in_anchor * changes[0, first:] + in_moves * moves[first:]
 
         constant, by_error, by_change = adaptation.width_shares
         sizes = np.abs(centre).sum(axis=1, keepdims=True) / centre.shape[1]
-        scales = constant + by_error * usual_errors / self.usual[0] + by_change * sizes / self.usual[1]
+        scales = (
+            constant + by_error * usual_errors / self.usual[0] + by_change * sizes / self.usual[1]
+        )
         scales *= 1 + self.widening * (1 - support[first:])
         below, above = scales * self.widths[:, None] * spread[1:, first:]
         return np.array([centre, centre - below, centre + above])
@@ -95,12 +99,15 @@ class Blend:
     ) -> Floats:
         """(origins, trusts): the mean error that each trust would have given."""
         (origins, changes, spread), leads = predictions, adaptation.leads
-        misses = changes[0][:, leads] - windows.changes(origins, leads)
-        misses = np.abs(misses + adaptation.trusts[:, None, None] * moves[:, leads])
+        in_anchor, in_moves = adaptation.trusts[..., None, None]
+        tried = in_anchor * changes[0][:, leads] + in_moves * moves[:, leads]
+        misses = np.abs(tried - windows.changes(origins, leads))
         errors = np.minimum(misses / spread[0][:, leads], adaptation.largest_error).sum(axis=2)
         wanted = origins[first:, None] - adaptation.lags
         earlier = origins.searchsorted(wanted)
-        found = (origins[earlier] == wanted) & (wanted >= windows.rows.starts[origins[first:], None])
+        found = (origins[earlier] == wanted) & (
+            wanted >= windows.rows.starts[origins[first:], None]
+        )
         totals = np.einsum("tnr,nr->nt", errors.take(earlier, axis=1), found) / len(leads)
         # Half a forecast of the usual error keeps a short record from saying too much.
         return np.asarray((totals + self.usual[0] / 2) / (found.sum(axis=1, keepdims=True) + 0.5))

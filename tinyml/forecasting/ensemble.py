@@ -57,7 +57,9 @@ class Ensemble:
     def forecast(self, windows: Windows, predictions: Predictions, first: int) -> Floats:
         return self.blend.apply(windows, predictions, self.adaptation, first)
 
-    def forecast_without_lstm(self, windows: Windows, predictions: Predictions, first: int) -> Floats:
+    def forecast_without_lstm(
+        self, windows: Windows, predictions: Predictions, first: int
+    ) -> Floats:
         others = predictions.of(slice(1 + len(self.blend_without_lstm.weights)))
         return self.blend_without_lstm.apply(windows, others, self.adaptation, first)
 

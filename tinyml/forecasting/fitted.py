@@ -1,19 +1,28 @@
 """A trained forecaster's parts, and the forecast from cells, for `predict` and streams."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import math
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.forecasting.blend import record_lags
-from tinyml.forecasting.ensemble import Ensemble, Training
+from tinyml.forecasting.ensemble import Ensemble
+from tinyml.forecasting.known import EvenRows, fit_response, free_running, hours_of
+from tinyml.forecasting.members import features
+from tinyml.forecasting.members.base import COVERAGE
 from tinyml.forecasting.plans import Plan, planned_values
+from tinyml.forecasting.response import Known, Response
+from tinyml.forecasting.response.columns import names_temperature
+from tinyml.forecasting.response.outlook import Outlook
 from tinyml.forecasting.timing import MOST_LEADS, MOST_LOOKBACK
+from tinyml.forecasting.training import Advance, Training, fit_ensemble
 from tinyml.forecasting.windows import Reach, Units, Windows
-from tinyml.readings.clock import LONGEST_DURATION, Clock, spell_duration
+from tinyml.readings.clock import LONGEST_DURATION, Clock, Integers, spell_duration
 from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Cells, Grid, Rows
 from tinyml.readings.log import Log
@@ -43,19 +52,22 @@ class Fitted:
     units: Units
     ensemble: Ensemble
     period: tuple[int, int]  # The ticks of the first and the last cell that it learnt from.
+    floor: float  # No forecast goes below this, unless the history has.
+    response: Response | None  # To the known columns.
 
     @classmethod
     def fit(
-        cls,
-        grid: Grid,
-        rows: Rows,
-        reach: Reach,
-        training: Training,
-        advance: Callable[[float], object],
+        cls, grid: Grid, rows: Rows, reach: Reach, training: Training, advance: Advance
     ) -> Self:
-        units, origins = Units.of(rows), rows.origins(reach.least_history, reach.leads)
-        ensemble = Ensemble.fit(Windows(grid, rows, reach, units), origins, training, advance)
-        return cls(grid, reach, units, ensemble, (int(rows.ticks[0]), int(rows.ticks[-1])))
+        columns = [
+            Known(sensor.name, sensor.categories) for sensor in grid.sensors if sensor.planned
+        ]
+        response = fit_response(grid, rows, reach.leads, columns) if columns else None
+        free = free_running(grid, rows, response)
+        units = Units.of(free)
+        ensemble = fit_ensemble(Windows(grid, free, reach, units), training, advance)
+        period = int(rows.ticks[0]), int(rows.ticks[-1])
+        return cls(grid, reach, units, ensemble, period, _floor(grid, rows), response)
 
     def unseen(self, rows: Rows, origins: Indices) -> Indices:
         """Those of `origins` whose outcome lies wholly outside the training period."""
@@ -64,66 +76,111 @@ class Fitted:
 
     @property
     def memory(self) -> int:
-        """How many cells can affect a forecast: its window, and those of its record."""
-        lookback = self.reach.lookback
-        return lookback + max(lookback, self.reach.leads) + int(self.grid.patience.max()) + 1
+        """How many cells can affect a forecast: those that it and its record see."""
+        # A dead input takes a look-back to fade.
+        seen = 2 * self.reach.lookback + int(self.grid.patience.max()) + 1
+        if self.ensemble.is_pretrained:
+            seen = max(seen, features.memory(self.grid.step))
+        acting = self.response.memory if self.response else 0
+        return int(self.ensemble.adaptation.lags[-1]) + seen + acting
+
+    @property
+    def least_history(self) -> int:
+        """How many rows since the last long gap a forecast needs."""
+        return 1 if self.ensemble.is_pretrained else self.reach.least_history
 
     def rows(self, log: Log, report: Report) -> Rows:
         """A whole log on the grid, judged with hindsight."""
-        readings = log.readings(self.grid.sensors, "the log", report)
+        readings = log.readings(self.grid.sensors, "the log", report, needed=1)
         return self.grid.rows(self.grid.believed(readings, Hindsight.FULL, report))
 
-    def forecast(self, cells: Cells, origin: int, plan: Plan | None, report: Report) -> Forecast:
-        """What follows the cell whose tick is `origin`."""
-        grid, leads = self.grid, self.reach.leads
-        recent = cells.within(origin - self.memory + 1, origin)
-        rows = grid.bridge(recent)
-        self._require_history(rows, cells, origin)
-        now, ticks = len(rows.ticks) - 1, origin + np.arange(1, leads + 1, dtype=np.int64)
-        ahead = np.repeat(rows.values[-1:], leads, axis=0)
-        ahead[:, grid.planned] = planned_values(grid, plan, ticks, rows.values[-1], report)
-        windows = Windows(grid, rows.followed_by(ahead), self.reach, self.units)
-        record = np.intersect1d(
-            now - record_lags(self.reach),
-            rows.origins(self.reach.least_history, leads),
-            assume_unique=True,
-        )
-        changes, widths = self._changes(windows, np.append(record, now))
-        # If the last reading is some steps old, every lead is that much further from it.
-        staleness = np.sqrt(1 + rows.ages[-1, 0] / np.arange(1, leads + 1))
-        centre = rows.values[-1, 0] + changes[-1] * self.units.size[0]
-        width = widths[-1] * staleness * self.units.size[0]
-        times = grid.time_of(ticks).view("datetime64[us]")
-        return Forecast(times, centre, centre - width, centre + width)
+    def windows(self, rows: Rows) -> Windows:
+        free = free_running(self.grid, rows, self.response)
+        return Windows(self.grid, free, self.reach, self.units)
 
-    def _changes(self, windows: Windows, origins: Indices) -> tuple[Floats, Floats]:
-        """From the last of `origins`, in one row each. The others are its record."""
+    def recorded(self, rows: Rows) -> Indices:
+        """The origins that can be part of a later forecast's record."""
+        return rows.origins(self.least_history, int(self.ensemble.adaptation.leads[-1]) + 1)
+
+    def forecast(
+        self,
+        cells: Cells,
+        origin: int,
+        plan: Plan | None,
+        report: Report,
+        coverage: float = COVERAGE,
+    ) -> Forecast:
+        """What follows the cell whose tick is `origin`."""
+        rows, ticks = self.recent_rows(cells, origin, report), self.ticks_after(origin)
+        planned = planned_values(self.grid, plan, ticks, rows.values[-1], report)
+        if self.response:
+            bands, warnings = self.outlook(rows, coverage).under(planned)
+            for warning in warnings:
+                report.caution(warning)
+        else:
+            bands = self._free_bands(rows, planned, coverage)
+        if not (rows.values[:, 0] < self.floor).any():
+            bands = np.maximum(bands, self.floor)
+        return Forecast(self.grid.time_of(ticks).view("datetime64[us]"), *bands)
+
+    def ticks_after(self, origin: int) -> Integers:
+        return origin + np.arange(1, self.reach.leads + 1, dtype=np.int64)
+
+    def recent_rows(self, cells: Cells, origin: int, report: Report) -> Rows:
+        """Those that a forecast from `origin` sees. The report is told what they lack."""
+        rows = self.grid.bridge(cells.within(origin - self.memory + 1, origin))
+        self._require_history(rows, cells, origin)
+        if rows.fresh[-1].all():
+            return rows
+        grid, names = self.grid, per_channel(self.grid.sensors, "name")
+        for name, channel in {names[at]: at for at in np.flatnonzero(~rows.fresh[-1])}.items():
+            report.caution(
+                f"{quoted(name)} has had no reading {_since(grid, cells, channel, origin)}, "
+                "so the forecast does without it, and its interval is wider"
+            )
+        return rows
+
+    def outlook(self, rows: Rows, coverage: float) -> Outlook:
+        """All of the forecast from `recent_rows` that no plan changes."""
+        assert self.response
+        _, known, hours, _ = EvenRows.of(self.grid, rows)
+        ahead = hours_of(self.grid, self.ticks_after(int(rows.ticks[-1])))
+        free, z = self._free_bands(rows, None, coverage), NormalDist().inv_cdf((1 + coverage) / 2)
+        return Outlook(self.response, known, np.append(hours, ahead), free, z)
+
+    def _free_bands(self, rows: Rows, planned: Floats | None, coverage: float) -> Floats:
+        """(3, leads): the members' forecast from the last row, and its interval."""
+        now, leads, ensemble = len(rows.ticks) - 1, self.reach.leads, self.ensemble
+        record = self.recorded(rows)
+        record = record[np.isin(now - record, ensemble.adaptation.lags, kind="table")]
+        if self.reach.plan_spans:
+            ahead = np.repeat(rows.values[-1:], leads, axis=0)
+            ahead[:, self.grid.planned] = planned
+            rows = rows.followed_by(ahead)
         try:
             with np.errstate(all="raise", under="ignore"):
-                opinions = self.ensemble.members.opinions(windows, origins)
-                return self.ensemble.blend.apply(windows, opinions, first=-1)
+                windows = self.windows(rows)
+                predictions = ensemble.predictions(windows, record, np.array([now]), coverage)
+                bands = ensemble.forecast(windows, predictions, len(record))[:, 0]
         except FloatingPointError:  # Readings are clipped, so only weights can be so large.
             raise ValueError("the forecaster's weights overflow; fit it again") from None
+        if age := rows.ages[now, 0]:  # Every lead is that much further from the last reading.
+            bands = bands[0] + (bands - bands[0]) * np.sqrt(1 + age / np.arange(1, leads + 1))
+        return np.asarray(windows.rows.values[now, 0] + bands * self.units.size[0])
 
     def _require_history(self, rows: Rows, cells: Cells, origin: int) -> None:
-        grid, least = self.grid, self.reach.least_history
-        reaches = len(rows.ticks) > 0 and rows.ticks[-1] == origin
-        if reaches and not rows.fresh[-1].all():
-            channel = int(rows.fresh[-1].argmin())
-            name = quoted(per_channel(grid.sensors, "name")[channel])
-            read = cells.ticks[~np.isnan(cells.values[:, channel]) & (cells.ticks <= origin)]
-            since = f"since {grid.spell(read[-1])}" if len(read) else "lately"
+        grid, least = self.grid, self.least_history
+        if not (len(rows.ticks) and rows.ticks[-1] == origin and rows.fresh[-1, 0]):
             raise HistoryError(
-                f"the history is too stale: {name} has had no reading {since}, and a forecast "
-                f"from {grid.spell(origin)} needs one within "
-                f"{spell_duration(int(grid.patience[channel]) * grid.step)}"
+                f"the history is too stale: {quoted(grid.sensors[0].name)} has had no reading "
+                f"{_since(grid, cells, 0, origin)}, and a forecast from {grid.spell(origin)} needs "
+                f"one within {spell_duration(int(grid.patience[0]) * grid.step)}"
             )
-        run = len(rows.ticks) - int(rows.starts[-1]) if reaches else 0
-        if run < least:
+        if (run := len(rows.ticks) - int(rows.starts[-1])) < least:
             raise HistoryError(
-                f"too little history: a forecast needs {spell_duration(least * grid.step)} of "
+                f"too little history: this forecaster needs {spell_duration(least * grid.step)} of "
                 f"readings with no long gap ({least} rows), and there are {run} since "
-                f"{grid.spell(origin - max(run - 1, 0))}"
+                f"{grid.spell(origin - run + 1)}. Fitted again, it would need only one"
             )
 
     def to_fields(self) -> dict[str, Any]:
@@ -137,6 +194,8 @@ class Fitted:
             **asdict(self.reach),
             "units": np.array([self.units.centre, self.units.size]),
             "period": self.period,
+            "floor": self.floor,
+            "response": self.response and self.response.to_fields(),
             **self.ensemble.to_fields(),
         }
 
@@ -145,12 +204,17 @@ class Fitted:
         sensors = tuple(Sensor.from_fields(fields.group(s)) for s in fields.items("sensors", dict))
         clock = Clock.from_field(fields.take("zone", str | timedelta | None))
         step, phase, spacing = (fields.take(name, int) for name in ("step", "phase", "spacing"))
-        reach = Reach(fields.take("lookback", int), fields.take("leads", int))
-        units = Units(*fields.floats("units", 2, sum(sensor.width for sensor in sensors)))
+        reach = Reach(*(fields.take(name, int) for name in ("lookback", "leads", "plan_spans")))
         first, last = fields.take("period", tuple)
-        ensemble = Ensemble.from_fields(fields, reach.leads)
+        response = fields.take("response", dict | None)
         fitted = cls(
-            Grid(clock, step, phase, spacing, sensors), reach, units, ensemble, (first, last)
+            Grid(clock, step, phase, spacing, sensors),
+            reach,
+            Units(*fields.floats("units", 2, None)),
+            Ensemble.from_fields(fields, reach.leads),
+            (first, last),
+            fields.take("floor", float),
+            None if response is None else Response.from_fields(fields.group(response)),
         )
         fitted._require_consistent()
         return fitted
@@ -164,6 +228,8 @@ class Fitted:
             and grid.step * reach.leads <= 2 * LONGEST_DURATION
             and 0 < reach.lookback <= MOST_LOOKBACK
             and 0 < reach.leads <= MOST_LEADS
+            and 0 <= reach.plan_spans <= reach.leads
+            and self.floor in (0, -math.inf)
             and all(0 <= s.patience * grid.step <= 2 * LONGEST_DURATION for s in grid.sensors)
             and all(type(end) is int for end in self.period)
             and (self.units.size > 0).all()
@@ -171,6 +237,24 @@ class Fitted:
             raise ValueError("its grid is impossible")
         for end in self.period:
             grid.spell(end)  # Raises if it is no date.
-        level = np.tile(self.units.centre, (1 + reach.leads, 1))
-        rows = grid.bridge(Cells(self.period[0] + np.arange(len(level), dtype=np.int64), level))
-        self._changes(Windows(grid, rows, reach, self.units), np.array([0]))
+        blank = np.zeros((1, len(grid.planned)))
+        if self.response is None:
+            blank += self.units.centre
+        rows = grid.bridge(Cells(np.array([self.period[0]], np.int64), blank))
+        planned = blank[:, grid.planned].repeat(reach.leads, axis=0)
+        if self.response:
+            self.outlook(rows, COVERAGE).under(planned)
+        else:
+            self._free_bands(rows, planned, COVERAGE)
+
+
+def _floor(grid: Grid, rows: Rows) -> float:
+    """0 for a target that is never negative. Yet a mild autumn says nothing against a frost."""
+    least = np.nanmin(rows.values[:, 0])
+    may_freeze = least > 0 and names_temperature(grid.sensors[0].name)
+    return 0.0 if least >= 0 and not may_freeze else -math.inf
+
+
+def _since(grid: Grid, cells: Cells, channel: int, origin: int) -> str:
+    read = cells.ticks[~np.isnan(cells.values[:, channel]) & (cells.ticks <= origin)]
+    return f"since {grid.spell(read[-1])}" if len(read) else "lately"

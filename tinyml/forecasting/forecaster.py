@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from tinyml.forecasting.ensemble import Training
 from tinyml.forecasting.fitted import Fitted
 from tinyml.forecasting.history import recent_cells
 from tinyml.forecasting.logs import loaded, open_log
+from tinyml.forecasting.members.base import COVERAGE, checked_coverage
 from tinyml.forecasting.plans import Plan
 from tinyml.forecasting.stream import ForecastStream
 from tinyml.forecasting.survey import Wishes, survey
 from tinyml.forecasting.timing import TooLittleData
+from tinyml.forecasting.training import Advance, Training
 from tinyml.models.estimators.base import Estimator
 from tinyml.readings.clock import duration, spell_duration
 from tinyml.readings.log import Log
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Duration: TypeAlias = "str | timedelta | np.timedelta64"
-Advance = Callable[[float], object]
 
 MOST_NETWORKS = 100
 _HELD_OUT = 0.2
+_MEMBERS = "pretrained", "correction", "linear", "lstm", "last value"
 
 
 def _unwatched(share: float) -> None:
@@ -39,15 +40,15 @@ def _unwatched(share: float) -> None:
 
 
 class Forecaster(Estimator):
-    """Forecasts the column `target` of a log, at every step up to `horizon`, with an 80% interval.
+    """Forecasts the column `target` of a log, at every step up to `horizon`, with an interval.
 
     A log is a DataFrame with a DatetimeIndex, as from `read_log`, a path, or a dict of columns
     with "time". Durations are text such as "3h", or timedeltas.
 
-    inputs: other columns whose past is used. By default up to 12 that vary and have few gaps.
+    inputs: other columns whose past is used. By default up to 12 that vary and are mostly there.
     known: columns whose future is planned too. Each forecast then needs that plan.
     step: of the grid. By default that of the readings, averaged to 15 minutes if they are finer.
-    lookback: how much history the models see. By default a day, or four horizons if longer.
+    lookback: how much history the fitted models see. By default a day, or four horizons if longer.
     max_gap: the longest gap that is bridged. By default 2 hours, but from 3 to 8 steps.
     networks, hidden_size, dtype: how many LSTMs are averaged (0 for none), and their kind.
 
@@ -81,16 +82,22 @@ class Forecaster(Estimator):
         wishes, training, report = self._wishes(), self._training(), Report()
         grid, rows, reach = survey(open_log(log, "the log", report), wishes, report)
         self._adopt(Fitted.fit(grid, rows, reach, training, progress))
-        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.weights_.items())
-        self.report_ = [*report.lines, f"weights from rolling validation: {shares}"]
+        self.report_ = report.lines.copy()
+        if len(self._fitted.ensemble.members) > 1:
+            self.report_.append(f"weights from rolling validation: {', '.join(self._shares())}")
+        if self._fitted.response:
+            self.report_ += self._fitted.response.report(self.target_)
         report.warn()
         return self
 
-    def predict(self, history: Any, future: Any = None) -> Any:
+    def predict(self, history: Any, future: Any = None, *, coverage: float = COVERAGE) -> Any:
         """The `forecast`, `lower` and `upper` at each step after the end of `history`.
 
         `future` holds the `known` columns over the horizon: a log, or a dict with a value for each
-        step. The last reading stands in for missing ones up to `max_gap`; beyond, it is an error.
+        step. `coverage` is the share of outcomes that the interval should hold.
+
+        The last reading stands in for missing ones up to `max_gap`. Beyond that an input is done
+        without, and a missing target is an error.
 
         The result is a DataFrame. If `history` is a dict, it is a dict of arrays, with "time".
         """
@@ -99,7 +106,7 @@ class Forecaster(Estimator):
         log, plan = loaded(history, "the history", grid.clock), Plan.of(future, grid, report)
         try:
             cells, origin = recent_cells(grid, log, fitted.memory, plan, report)
-            forecast = fitted.forecast(cells, origin, plan, report)
+            forecast = fitted.forecast(cells, origin, plan, report, checked_coverage(coverage))
         finally:  # What was left out may be the reason for a refusal.
             report.warn()
         if isinstance(history, Mapping):
@@ -119,7 +126,8 @@ class Forecaster(Estimator):
         """The mean absolute error at each lead, in the target's unit, on rows it never learnt from.
 
         Columns: `model`, the baselines `last_value`, `yesterday` and `linear`, `without_lstm`, and
-        the interval's `coverage`. `attrs["verdict"]` says who wins.
+        the interval's `coverage`. `attrs["verdict"]` says who wins. A baseline that the log is too
+        short for is NaN.
 
         Forecasts start from every possible row outside the training period, from `start` on if it
         is given. If there is none, a copy learns from the log up to `start`, or from its first
@@ -183,9 +191,10 @@ class Forecaster(Estimator):
         self.n_features_in_ = 1 + len(inputs)
         self.step_ = timedelta(microseconds=fitted.grid.step)
         self.lookback_ = fitted.reach.lookback * self.step_
-        linear, lstm = [*fitted.ensemble.blend.weights.tolist(), 0.0][:2]
-        rest = abs(round(1 - linear - lstm, 9))
-        self.weights_ = {"lstm": lstm, "linear": linear, "last value": rest}
+        self.weights_ = dict.fromkeys(_MEMBERS, 0.0) | fitted.ensemble.shares
+
+    def _shares(self) -> list[str]:
+        return [f"{name} {share:.0%}" for name, share in self._fitted.ensemble.shares.items()]
 
     def _to_fields(self) -> dict[str, Any]:
         self._require_fitted()
@@ -220,7 +229,7 @@ class Forecaster(Estimator):
             "lookback": spell_duration(reach.lookback * grid.step),
             "zone": grid.clock.zone or "none",
             "trained on": " to ".join(map(grid.spell, self._fitted.period)),
-            "weights": [f"{name} {share:.0%}" for name, share in self.weights_.items()],
+            "weights": self._shares(),
         }
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tinyml.forecasting.fitted import Fitted, Forecast, HistoryError
+from tinyml.forecasting.members.base import COVERAGE, checked_coverage
 from tinyml.forecasting.plans import Plan
 from tinyml.migration.forecaster import stream_state
 from tinyml.readings.feed import Feed
@@ -24,10 +25,12 @@ class ForecastStream:
         self._feed.reset()
         self.waiting = "there has been no forecast yet"
 
-    def update(self, timestamp: Any, readings: Any, future: Any = None) -> Forecast | None:
+    def update(
+        self, timestamp: Any, readings: Any, future: Any = None, *, coverage: float = COVERAGE
+    ) -> Forecast | None:
         """`add`, then `forecast`. If the plan is refused, the readings are still kept."""
         self.add(timestamp, readings)
-        return self.forecast(future)
+        return self.forecast(future, coverage=coverage)
 
     def add(self, timestamp: Any, readings: Any) -> None:
         """Take a dict of some or all sensors' readings. Times may repeat, or be a little late.
@@ -37,7 +40,7 @@ class ForecastStream:
         self._feed.add(timestamp, readings, report := Report())
         report.warn()
 
-    def forecast(self, future: Any = None) -> Forecast | None:
+    def forecast(self, future: Any = None, *, coverage: float = COVERAGE) -> Forecast | None:
         """The forecast from the readings so far, or None, and then `waiting` says why.
 
         `future` maps each planned input to a value for each lead, or to one value for all. With a
@@ -50,7 +53,7 @@ class ForecastStream:
             return None
         plan = Plan.of(future, self._fitted.grid, report := Report())
         try:
-            forecast = self._fitted.forecast(*so_far, plan, report)
+            forecast = self._fitted.forecast(*so_far, plan, report, checked_coverage(coverage))
         except HistoryError as error:
             self.waiting = str(error)
             return None

@@ -1,4 +1,4 @@
-"""What a log decides: its step, its inputs and its look-back, and whether it is enough."""
+"""What a log decides: its step, its inputs and its look-back."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tinyml.forecasting.selection import with_useful_inputs
-from tinyml.forecasting.timing import TooLittleData, choose_reach, choose_timing
+from tinyml.forecasting.timing import TooLittleData, can_fit_members, choose_reach, choose_timing
 from tinyml.forecasting.windows import Reach
 from tinyml.readings.cells import Column, as_column, holds_numbers, numbers_in
-from tinyml.readings.clock import DAY, HOUR, spell_duration
+from tinyml.readings.clock import DAY, HOUR, Integers, spell_duration
 from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Grid, Readings, Rows
 from tinyml.readings.labels import Labelled
@@ -56,15 +56,20 @@ def survey(log: Log, wishes: Wishes, report: Report) -> tuple[Grid, Rows, Reach]
     readings = Readings(log.times, np.hstack(channels), per_channel(sensors, "held"))
     del channels
     rows = grid.rows(grid.believed(readings, Hindsight.FULL, faults := Report()))
+    if not rows.fresh[:, 0].any():
+        raise TooLittleData(
+            f"too little data: {quoted(sensors[0].name)} has no believable readings that fill a "
+            f"step of {spell_duration(step)}"
+        )
+    reach = choose_reach(grid, rows, leads, wishes.lookback)
     if len(sensors) > named:
-        grid, rows = with_useful_inputs(grid, rows, named, leads, report)
+        grid, rows = with_useful_inputs(grid, rows, named, reach, report)
     names = tuple(f"{quoted(sensor.name)}: " for sensor in grid.sensors)
     for caution in faults.cautions:
         if caution.startswith(names):
             report.caution(caution)
     if rows.values.shape[1] > MOST_CHANNELS:
         raise ValueError(f"a forecaster takes at most {MOST_CHANNELS} inputs; choose fewer")
-    reach = choose_reach(grid, rows, leads, wishes.lookback)
     _describe(grid, rows, reach, report)
     return grid, rows, reach
 
@@ -88,7 +93,7 @@ def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], li
             column, unit = numbers_in(name, column, report)
         reason = reason_to_leave_out(name, column)
         if name == target:
-            _check_target(name, column, reason, len(log.times))
+            _check_target(name, column, reason, log.times)
         elif name in others and reason:
             left_out[reason].append(name)
             continue
@@ -111,17 +116,17 @@ def _sensors(log: Log, wishes: Wishes, report: Report) -> tuple[list[Sensor], li
     return sensors, channels, len(named)
 
 
-def _check_target(name: str, column: Column | None, reason: str | None, rows: int) -> None:
+def _check_target(name: str, column: Column | None, reason: str | None, times: Integers) -> None:
     if reason == "empty":
-        raise ValueError(f"{quoted(name)} has no readings; the target needs a few days of numbers")
+        raise ValueError(f"{quoted(name)} has no readings; the target needs at least two numbers")
     if column is None or isinstance(column, Labelled):
         raise ValueError(f"{quoted(name)} does not hold numbers, which a target must")
-    if (readings := int(np.isfinite(column).sum())) < 3:
+    if (readings := int(np.isfinite(column).sum())) < 2:
         raise TooLittleData(
             f"too little data: {quoted(name)} has {count(readings, 'reading')} in "
-            f"{count(rows, 'row')}, and needs at least a few days of them"
+            f"{count(len(times), 'row')}, and needs at least two"
         )
-    if reason == "one value":
+    if reason == "one value" and times[-1] - times[0] > DAY:  # A room may hold still for hours.
         raise ValueError(
             f"{quoted(name)} is constant at {np.nanmax(column):g}, so there is nothing to learn; "
             "a forecast needs a log in which the target changes"
@@ -138,10 +143,10 @@ def _categories(column: Column | None, planned: bool) -> tuple[str, ...]:
 
 def _describe(grid: Grid, rows: Rows, reach: Reach, report: Report) -> None:
     step, (target, *inputs) = grid.step, grid.sensors
-    usable = rows.fresh.all(axis=1)
+    usable = rows.fresh[:, 0]
     report.note(
         f"forecasting {quoted(target.name)} {spell_duration(reach.leads * step)} ahead in steps "
-        f"of {spell_duration(step)}, from the last {spell_duration(reach.lookback * step)}"
+        f"of {spell_duration(step)}"
     )
     for kind, planned in (("past input", False), ("planned input", True)):
         if names := [sensor.name for sensor in inputs if sensor.planned == planned]:
@@ -152,7 +157,16 @@ def _describe(grid: Grid, rows: Rows, reach: Reach, report: Report) -> None:
         f"{count(int(usable.sum()), 'row')} on the grid; bridged {count(short, 'short gap')} of up "
         f"to {spell_duration(target.patience * step)}, and split at {count(long, 'long gap')}"
     )
-    if carried := int(((rows.ages[:, 1:] > 0).any(axis=1) & usable & (rows.ages[:, 0] == 0)).sum()):
-        report.note(f"carried an input's last reading forward in {count(carried, 'further row')}")
-    if usable.sum() * step < 7 * DAY and reach.leads * step >= HOUR:
-        report.note("with less than a week of readings, the forecast and its interval are rough")
+    carried = ((rows.ages > 0) & rows.fresh)[rows.ages[:, 0] == 0].any(axis=1)
+    if carried.any():
+        further = count(int(carried.sum()), "further row")
+        report.note(f"carried an input's last reading forward in {further}")
+    names, absent = per_channel(grid.sensors, "name"), (~rows.fresh[usable]).mean(axis=0)
+    for name, share in dict(zip(names, absent, strict=True)).items():
+        if share >= 0.01:
+            report.note(f"{quoted(name)} is missing in {share:.0%} of the rows")
+    if not can_fit_members(step, rows, reach):
+        report.note(
+            "the log is too short to fit to, so the pretrained network forecasts alone; "
+            "fit again when there are a week or two of readings"
+        )

@@ -13,11 +13,10 @@ from tinyml.readings.clock import (
     spell_duration,
 )
 from tinyml.readings.grid import Grid, Rows
-from tinyml.readings.report import count, quoted
-from tinyml.readings.sensors import per_channel
 
 MOST_LEADS, MOST_LOOKBACK = 1000, 20_000
 _LEAST_LOOKBACK = 4
+_LEAST_FITTED = 3 * DAY
 _ROUND_STEPS = np.array(
     [size * unit for unit in (SECOND, MINUTE) for size in (1, 2, 3, 5, 10, 15, 20, 30)]
     + [size * HOUR for size in (1, 2, 3, 4, 6, 8, 12, 24)]
@@ -25,7 +24,7 @@ _ROUND_STEPS = np.array(
 
 
 class TooLittleData(ValueError):
-    """The log has too few unbroken rows to learn from."""
+    """The log has too few readings."""
 
 
 def choose_timing(
@@ -74,30 +73,23 @@ def choose_reach(grid: Grid, rows: Rows, leads: int, lookback: int | None) -> Re
     def origins(reach: Reach) -> int:
         return len(rows.origins(reach.least_history, leads))
 
-    needed, shortest = max(40, 4 * leads), Reach(_LEAST_LOOKBACK, leads)
     if lookback is None:
         reach = Reach(max(min(DAY // grid.step, 1440), 4 * leads, 16), leads)
-        # A short or broken log gets a shorter look-back, to keep most of its examples.
-        enough = max(needed, 0.6 * origins(shortest))
-        while origins(reach) < enough and reach != shortest:
+        # A broken log gets a shorter look-back, to keep most of its examples.
+        enough = 0.6 * origins(Reach(_LEAST_LOOKBACK, leads))
+        while origins(reach) < enough:
             reach = Reach(max(reach.lookback // 2, _LEAST_LOOKBACK), leads)
-    else:
-        reach = Reach(-(-lookback // grid.step), leads)
-        if not _LEAST_LOOKBACK <= reach.lookback <= MOST_LOOKBACK:
-            raise ValueError(
-                f"lookback must be from {_LEAST_LOOKBACK} to {MOST_LOOKBACK:,} steps of "
-                f"{spell_duration(grid.step)}, not {reach.lookback:,}"
-            )
-    if origins(reach) < needed:
-        least = needed + reach.least_history + leads - 1
-        longest = int((np.arange(len(rows.ticks)) + 1 - rows.starts).max(initial=0))
-        covered = rows.fresh.sum(axis=0)
-        names = per_channel(grid.sensors, "name")
-        sparse = f"; {quoted(names[covered.argmin()])} is often missing"
-        raise TooLittleData(
-            f"too little data: a horizon of {spell_duration(leads * grid.step)} needs at least "
-            f"{spell_duration(least * grid.step)} of readings with no long gap ({least:,} rows "
-            f"of {spell_duration(grid.step)}), and two weeks are better; the longest run here is "
-            f"{count(longest, 'row')}{sparse if covered.min() < 0.8 * covered[0] else ''}"
+        return reach
+    reach = Reach(-(-lookback // grid.step), leads)
+    if not _LEAST_LOOKBACK <= reach.lookback <= MOST_LOOKBACK:
+        raise ValueError(
+            f"lookback must be from {_LEAST_LOOKBACK} to {MOST_LOOKBACK:,} steps of "
+            f"{spell_duration(grid.step)}, not {reach.lookback:,}"
         )
     return reach
+
+
+def can_fit_members(step: int, rows: Rows, reach: Reach) -> bool:
+    """On a shorter log, members that are fitted to it only add noise."""
+    needed = max(40, 4 * reach.leads, min(_LEAST_FITTED // step, 400))
+    return len(rows.origins(reach.least_history, reach.leads)) >= needed

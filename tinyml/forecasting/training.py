@@ -13,7 +13,7 @@ from tinyml.forecasting.members.base import Member, Request, Sample
 from tinyml.forecasting.members.linear import Linear
 from tinyml.forecasting.members.networks import VARIANTS, Network, Networks, Settings
 from tinyml.forecasting.members.pretrained import Pretrained
-from tinyml.forecasting.timing import is_enough_to_fit
+from tinyml.forecasting.timing import can_fit_members
 from tinyml.forecasting.weighing import adaptation_for, knots_of, unweighed, weigh
 from tinyml.forecasting.windows import Windows, evenly
 from tinyml.runtime.arrays import FloatType, Indices
@@ -44,11 +44,11 @@ def fit_ensemble(windows: Windows, training: Training, advance: Advance) -> Ense
     reach, anchor = windows.reach, Pretrained.fit(windows)
     adaptation = adaptation_for(windows.step, reach.leads)
     knots = np.union1d(knots_of(reach.leads, _SCORED_KNOTS), adaptation.leads)
-    origins = windows.rows.origins(reach.least_history, reach.leads)
-    if not is_enough_to_fit(len(origins), reach.leads, windows.step):
+    if not can_fit_members(windows.step, windows.rows, reach):
         advance(1)
         return Ensemble([anchor], adaptation, unweighed(reach.leads), unweighed(reach.leads))
 
+    origins = windows.rows.origins(reach.least_history, reach.leads)
     sample = _sample(windows, anchor, origins)
     cuts = [int(len(origins) * share) for share in _FOLDS]
     # No change that a fold learns from reaches past the first origin that it is scored on.

@@ -19,7 +19,9 @@ from tinyml.runtime.arrays import Floats, Indices
 # Each member's weight at the first lead, and a day ahead.
 _PRIORS = {"correction": (0.3, 0.3), "linear": (0.1, 0.0), "lstm": (0.3, 0.05)}
 _WEIGHT_PENALTY = 0.1  # The share of the error that must be saved to move a weight by 1.
-_TRUST_PENALTY, _LARGEST_ERROR, _SHARE_BY_RECORD = 0.15, 3.0, 0.35
+_TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [(each, each) for each in (0.5, 0.1)]
+_TRUST_COST, _SHRINKING_COST = 0.15, 0.5
+_LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.4
 _RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 12, 6
 _USUAL_ERROR = 0.66  # The anchor's, in units of its spread.
 _PRIOR_DAYS = 7  # The priors of the widths count for as much as so many days of validation.
@@ -35,12 +37,13 @@ def knots_of(leads: int, count: int) -> Indices:
 def adaptation_for(step: int, leads: int) -> Adaptation:
     day = rows_a_day(step)
     scored = min(leads, max(round(day / 2), 3))
-    stride = max(round(min(_RECORD_DAYS * day, 16 * leads) / _RECORD_FORECASTS), 1)
+    span = min(_RECORD_DAYS * day, 16 * leads)
+    in_anchor, in_moves = trusts = np.transpose(_TRUSTS)
     return Adaptation(
-        lags=scored + stride * np.arange(_RECORD_FORECASTS),
+        lags=scored + knots_of(round(span), _RECORD_FORECASTS),
         leads=np.unique((np.arange(1, _RECORD_LEADS + 1) * scored - 1) // _RECORD_LEADS),
-        trusts=np.linspace(0, 2, 9),
-        trust_penalty=_TRUST_PENALTY,
+        trusts=trusts,
+        trust_costs=_SHRINKING_COST * (1 - in_anchor) + _TRUST_COST * (in_moves - in_anchor) ** 2,
         largest_error=_LARGEST_ERROR,
         width_shares=np.array([1 - _SHARE_BY_RECORD, _SHARE_BY_RECORD, 0]),
     )
@@ -96,11 +99,14 @@ def _smoothing(knots: Indices) -> Floats:
 
 
 def _best_weights(moves: Floats, misses: Floats, priors: Floats, knots: Indices) -> Floats:
-    """(members, knots): tenths that sum to at most 1, for `moves` to make up the anchor's `misses`."""
+    """(members, knots): how much of each of `moves` best makes up the anchor's `misses`."""
     if not len(moves):
         return priors
     tenths = np.indices((11,) * len(moves)).reshape(len(moves), -1).T
-    choices, some = tenths[tenths.sum(axis=1) <= 10] / 10, evenly(np.arange(len(misses)), _MOST_SCORED)
+    choices, some = (
+        tenths[tenths.sum(axis=1) <= 10] / 10,
+        evenly(np.arange(len(misses)), _MOST_SCORED),
+    )
     errors = np.column_stack(
         [
             np.abs(choices @ moves[:, some, knot] - misses[some, knot]).mean(axis=1) + 1e-12

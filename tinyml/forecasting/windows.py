@@ -1,5 +1,7 @@
 """What a model may see from an origin: means over spans of rows, gathered when they are needed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -73,7 +75,9 @@ class Windows:
         # The span that each lead lies in, counted from the end.
         self.plan_step: Indices | None = None
         if spans:
-            self.plan_step = self.plan_edges.searchsorted(np.arange(reach.leads), "right") - spans - 1
+            self.plan_step = (
+                self.plan_edges.searchsorted(np.arange(reach.leads), "right") - spans - 1
+            )
 
     def chunks(self, origins: Indices) -> Iterator[Indices]:
         size = max(_NUMBERS_A_CHUNK // max(self.values.shape[1], 4), 64)

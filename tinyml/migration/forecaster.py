@@ -1,5 +1,6 @@
 """Forecasters and their streams' states from version 1."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,61 @@ def from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
             limits = _input_limits(centre, size)
         sensor |= {"unit": split_unit(sensor["name"])[1], "limits": limits._asdict()}
         channel += len(sensor["categories"]) or 1
-    return fields
+    is_planned = any(sensor["planned"] for sensor in fields["sensors"])
+    fields |= {"plan_spans": min(fields["leads"], 24) * is_planned}
+    ensemble = _ensemble(fields)
+    return fields | ensemble | {"floor": -math.inf, "response": None}
+
+
+def _ensemble(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its members, their features and its way of adapting were all in the code."""
+    lookback, leads = fields["lookback"], fields["leads"]
+    if not (0 < lookback <= 20_000 and 0 < leads <= 1000):
+        raise ValueError("its grid is impossible")
+    doubling = np.minimum(2 ** np.arange(lookback.bit_length() + 1), lookback)
+    linear = fields.pop("linear") | {
+        "kind": "Linear",
+        "name": "linear",
+        "corrects": "",
+        "target_lags": _edges(lookback, 8, 22),
+        "input_lags": np.unique([0, *doubling]),
+        "rise_lags": np.array([0, 1, min(4, lookback - 1), lookback]),
+        "harmonics": 10,
+    }
+    members = [{"kind": "LastValue"}, linear]
+    if networks := fields.pop("networks"):
+        for network in networks:
+            network["usual_movement"] = network.pop("usual_liveliness")
+            network["corrects"] = "linear" if network["corrects"] else ""
+        lags = {"lags": _edges(lookback, 6, 9), "movement_lags": _edges(lookback, 0, 24)}
+        members.append({"kind": "Networks", "networks": networks, **lags})
+    trusts = np.linspace(1, 0.2, 17)
+    adaptation = {
+        "lags": np.arange(leads, max(lookback, leads) + 1, lookback // 24 or 1),
+        "leads": np.arange(leads),
+        "trusts": np.array([trusts, trusts]),
+        "trust_costs": 0.3 * (1 - trusts) ** 2,
+        "largest_error": math.inf,
+        "width_shares": np.array([0.25, 0.5, 0.25]),
+    }
+    return {
+        "members": members,
+        "adaptation": adaptation,
+        "blend": _blend(fields["blend"], leads),
+        "blend_without_lstm": _blend(fields.pop("linear_blend"), leads),
+    }
+
+
+def _edges(lookback: int, single: int, pooled: int) -> Any:
+    single = min(single, lookback)
+    rest = single + np.arange(pooled + 1) * (lookback - single) // pooled
+    return np.unique([*range(single), *rest])
+
+
+def _blend(blend: dict[str, Any], leads: int) -> dict[str, Any]:
+    """One weight for all leads, and one width for both sides. It never lacked an input."""
+    weights, widths = blend["weights"][:, None].repeat(leads, axis=1), blend["widths"]
+    return blend | {"weights": weights, "widths": np.array([widths, widths]), "widening": 1.0}
 
 
 def _input_limits(centre: float, size: float) -> Limits:

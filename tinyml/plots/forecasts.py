@@ -63,6 +63,8 @@ def _draw_backtest(axes: "Axes", table: "pd.DataFrame") -> None:
     unit, size = next((each for each in units if seconds[-1] >= 2 * each[1]), units[-1])
     marker = "o" if len(table) < 4 else ""
     for name, (label, colour, dashes) in _CONTESTANTS.items():
+        if table[name].isna().all():
+            continue
         style = {"color": colour, "linewidth": 2 if name == "model" else 1.2, "label": label}
         axes.plot(seconds / size, table[name], dashes + marker, **style)  # type: ignore[arg-type]
     # The room above the lines is for the legend.

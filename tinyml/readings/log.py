@@ -62,7 +62,9 @@ class Log(NamedTuple):
         With `needed`, only the first so many must have a column. The others then have no readings.
         """
         names = self.names_of(sensors)
-        if absent := [s.name for s, name in zip(sensors[:needed], names, strict=False) if name is None]:
+        if absent := [
+            s.name for s, name in zip(sensors[:needed], names, strict=False) if name is None
+        ]:
             raise ValueError(
                 f"{what} lacks {listed(absent)}, which the model needs; "
                 f"it has {listed(self.columns, 20)}"

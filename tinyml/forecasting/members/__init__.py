@@ -1,9 +1,9 @@
 """The models whose predictions a forecast blends. `base.Member` is their one interface.
 
-    pretrained   a network that ships with the package, on the `features` of the target's past
-    linear       a ridge regression, fitted to the log
-    networks     small LSTMs, fitted to the log
-    last_value   no change
+pretrained   a network that ships with the package, on the `features` of the target's past
+linear       a ridge regression, fitted to the log
+networks     small LSTMs, fitted to the log
+last_value   no change
 """
 
 from tinyml.forecasting.members.base import Member

@@ -1,6 +1,9 @@
 """What a member is asked, what it answers, and what it learns from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple, Protocol, Self
 
 from tinyml.forecasting.windows import Windows
@@ -10,8 +13,14 @@ from tinyml.runtime.model_file.fields import Fields
 COVERAGE = 0.8
 
 
+def checked_coverage(coverage: Any) -> float:
+    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+        raise ValueError(f"coverage must be between 0 and 1, such as 0.8; got {coverage!r}")
+    return float(coverage)
+
+
 class Request(NamedTuple):
-    """The first `rough` origins need to be right only at the leads in `knots`, which count from 0."""
+    """The first `rough` origins need be right only at the leads in `knots`, counted from 0."""
 
     origins: Indices
     knots: Indices

@@ -21,7 +21,7 @@ class Series(NamedTuple):
 
 
 def rows_a_day(step: int) -> float:
-    """Past 6 hours a step, a week plays the part of the day. Under a minute, a step counts as one."""
+    """At steps over 6 hours, a week plays the day's part. A step under a minute counts as one."""
     return min(max((DAY if step <= 6 * HOUR else 7 * DAY) / step, 4), _FINEST_DAY)
 
 

@@ -3,6 +3,8 @@
 A sequence is the look-back in about 15 spans, the latest of one row each.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,7 +128,9 @@ class Network:
             x, movement, channels = zip(
                 *(recipe.sequences(windows, chunk, dtype) for chunk in chunks), strict=True
             )
-            return Sequences(np.concatenate(x), np.concatenate(movement), channels[0]), errors[chosen]
+            return Sequences(np.concatenate(x), np.concatenate(movement), channels[0]), errors[
+                chosen
+            ]
 
         first, first_errors = draw()
         usual_movement = float(first.movement.mean()) if variant.relative else 0.0

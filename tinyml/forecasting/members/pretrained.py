@@ -117,4 +117,6 @@ def _reading_off(coverage: float) -> Floats:
     wanted = 2 * np.arctanh([0, -COVERAGE, COVERAGE, -coverage, coverage])
     below = (known.searchsorted(wanted) - 1).clip(0, len(known) - 2)
     share = ((wanted - known[below]) / np.diff(known)[below])[:, None]
-    return np.asarray((1 - share) * np.eye(len(known))[below] + share * np.eye(len(known))[below + 1])
+    return np.asarray(
+        (1 - share) * np.eye(len(known))[below] + share * np.eye(len(known))[below + 1]
+    )
