@@ -30,7 +30,7 @@ TOWN = [
     (70, Timing(step=1440, physics=60, days=200)),
 ]
 LAYERS = (288, 160, 96)
-BATCH, EPOCH, RATE, WARM_UP = 512, 300_000, 0.003, 300
+BATCH, EPOCH, RATE, WARM_UP = 512, 300_000, 0.002, 300
 
 
 def town(rng: np.random.Generator, share: float) -> list[Logs]:
@@ -43,7 +43,8 @@ def pretrain(rng: np.random.Generator, towns: list[list[Logs]], updates: int) ->
         for inputs, outputs in itertools.pairwise((WIDTH, *LAYERS))
     ]
     chain = Chain([*layers, Dense(LAYERS[-1], len(LEVELS), dtype="float32", random_state=rng)])
-    trainer = Trainer(chain, Loss("quantile", LEVELS), Regularisation(weight_decay=0.03))
+    regularisation = Regularisation(weight_decay=0.03, input_noise=0.02)
+    trainer = Trainer(chain, Loss("quantile", LEVELS), regularisation, int(rng.integers(2**32)))
     size = min(EPOCH, max(updates, 20) * BATCH)
     epochs = (draw(rng, each, size) for each in itertools.cycle(towns))
     train(trainer, epochs, LinearDecay(RATE, updates, WARM_UP), BATCH, report=_report)
@@ -58,8 +59,8 @@ def _report(epoch: Epoch) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m pretraining", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--towns", type=float, default=8, help="of about 5,000 buildings each")
-    parser.add_argument("--updates", type=int, default=150_000, help=f"of {BATCH} examples each")
+    parser.add_argument("--towns", type=float, default=5, help="of about 5,000 buildings each")
+    parser.add_argument("--updates", type=int, default=100_000, help=f"of {BATCH} examples each")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     arguments = parser.parse_args()
     rng, count = np.random.default_rng(arguments.seed), max(round(arguments.towns), 1)

@@ -73,8 +73,9 @@ def test_imports_point_down(part):
 @pytest.mark.parametrize("part", [part for part in PARTS[2:] if not part.startswith("models")])
 def test_kernels_are_reached_through_models(part):
     used = {name.split(".")[2] for _, name in imports_in(part) if is_in(name, "_native")}
-    # Reading digits and judging readings are no model's work.
-    assert used <= {"problems": {"digits"}, "readings": {"screening"}}.get(part, set())
+    # Reading digits, judging readings and describing a series are no model's work.
+    own = {"problems": {"digits"}, "readings": {"screening"}, "forecasting": {"features"}}
+    assert used <= own.get(part, set())
 
 
 @pytest.mark.parametrize("part", [part for rank in RANKS[:5] for part in rank] + ["migration"])

@@ -228,7 +228,14 @@ def test_files_of_version_1(cases_dir):
         {"lookback": 2**40},
         {"step": 2**62},
         {"period": (2**60, 2**60)},
-        {"blend": {"weights": np.ones((3, 12)), "usual": np.ones(2), "widths": np.ones((2, 12)), "widening": 0.1}},
+        {
+            "blend": {
+                "weights": np.ones((3, 12)),
+                "usual": np.ones(2),
+                "widths": np.ones((2, 12)),
+                "widening": 0.1,
+            }
+        },
     ],
 )
 def test_a_file_whose_parts_do_not_fit_together_is_refused(change, tmp_path, monkeypatch):

@@ -19,7 +19,9 @@ from tinyml.runtime.arrays import Floats, Indices
 # Each member's weight at the first lead, and a day ahead.
 _PRIORS = {"correction": (0.3, 0.3), "linear": (0.1, 0.0), "lstm": (0.3, 0.05)}
 _WEIGHT_PENALTY = 0.1  # The share of the error that must be saved to move a weight by 1.
-_TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [(each, each) for each in (0.5, 0.1)]
+_TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [
+    (each, each) for each in (0.5, 0.1)
+]
 _TRUST_COST, _SHRINKING_COST = 0.15, 0.5
 _LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.4
 _RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 12, 6
