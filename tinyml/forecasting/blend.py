@@ -2,9 +2,9 @@
 
 The first member is the anchor: it always answers, and its spread shapes the interval. Each other
 member moves the forecast from there towards its own, by a weight that validation fixed. Then the
-forecast looks at its record, the forecasts before it that have come true. If it would have done better
-with the other members trusted more or less, or with smaller changes altogether, as when a building
-starts to be run in another way, it does so now. The record's errors scale the interval too.
+forecast looks at its record: the forecasts before it that have come true. If they would have done
+better with the other members trusted more or less, or with smaller changes altogether, as when a
+building starts to be run in another way, it does so now. The record scales the interval too.
 """
 
 from dataclasses import dataclass
@@ -27,13 +27,13 @@ class Predictions(NamedTuple):
 
 
 class Adaptation(NamedTuple):
-    """How a forecast learns from its record. Errors are in units of the anchor's spread."""
+    """How a forecast learns from its record."""
 
     lags: Indices  # How many rows back the record's forecasts were made.
     leads: Indices  # Those that are scored, counted from 0.
     trusts: Floats  # (2, choices): factors for the anchor's change and for the moves. First 1, 1.
     trust_costs: Floats  # The share of the error that each choice must save.
-    largest_error: float  # One surprise counts for no more than this.
+    largest_error: float  # In the anchor's spreads. One surprise widens the interval no more.
     # The interval is part constant, part the record's error and part the size of the change.
     width_shares: Floats
 
@@ -60,7 +60,7 @@ class Adaptation(NamedTuple):
 @dataclass(frozen=True)
 class Blend:
     weights: Floats  # (members after the anchor, leads)
-    usual: Floats  # In validation: the mean size of an error, and of a change.
+    usual: Floats  # In validation: the mean error in the anchor's spreads, and the mean change.
     widths: Floats  # (2, leads): times the anchor's spread, below and above.
     widening: float  # How much wider the interval is when only the anchor has its inputs.
 
@@ -74,16 +74,15 @@ class Blend:
         origins, changes, spread = predictions
         support = windows.support(origins)[:, None]
         moves = np.einsum("ml,mnl->nl", self.weights, changes[1:] - changes[0]) * support
-        errors = self._record(windows, predictions, moves, adaptation, first)
-        usual_errors = errors[:, :1]
-        best = (errors / usual_errors + adaptation.trust_costs).argmin(axis=1)
+        errors, relative_error = self._record(windows, predictions, moves, adaptation, first)
+        best = (errors / errors[:, :1] + adaptation.trust_costs).argmin(axis=1)
         in_anchor, in_moves = adaptation.trusts[:, best, None]
         centre = in_anchor * changes[0, first:] + in_moves * moves[first:]
 
         constant, by_error, by_change = adaptation.width_shares
         sizes = np.abs(centre).sum(axis=1, keepdims=True) / centre.shape[1]
         scales = (
-            constant + by_error * usual_errors / self.usual[0] + by_change * sizes / self.usual[1]
+            constant + by_error * relative_error / self.usual[0] + by_change * sizes / self.usual[1]
         )
         scales *= 1 + self.widening * (1 - support[first:])
         below, above = scales * self.widths[:, None] * spread[1:, first:]
@@ -96,21 +95,26 @@ class Blend:
         moves: Floats,
         adaptation: Adaptation,
         first: int,
-    ) -> Floats:
-        """(origins, trusts): the mean error that each trust would have given."""
+    ) -> tuple[Floats, Floats]:
+        """The mean error under each choice of trusts; and under the first, in anchor's spreads."""
         (origins, changes, spread), leads = predictions, adaptation.leads
         in_anchor, in_moves = adaptation.trusts[..., None, None]
         tried = in_anchor * changes[0][:, leads] + in_moves * moves[:, leads]
-        misses = np.abs(tried - windows.changes(origins, leads))
-        errors = np.minimum(misses / spread[0][:, leads], adaptation.largest_error).sum(axis=2)
+        misses, spreads = np.abs(tried - windows.changes(origins, leads)), spread[0][:, leads]
+        relative = np.minimum(misses[:1] / spreads, adaptation.largest_error)
+        errors = np.concatenate([misses, relative]).sum(axis=2) / len(leads)
         wanted = origins[first:, None] - adaptation.lags
         earlier = origins.searchsorted(wanted)
-        found = (origins[earlier] == wanted) & (
-            wanted >= windows.rows.starts[origins[first:], None]
-        )
-        totals = np.einsum("tnr,nr->nt", errors.take(earlier, axis=1), found) / len(leads)
+        found = origins[earlier] == wanted
+        found &= wanted >= windows.rows.starts[origins[first:], None]
+        totals = np.einsum("tnr,nr->nt", errors.take(earlier, axis=1), found)
         # Half a forecast of the usual error keeps a short record from saying too much.
-        return np.asarray((totals + self.usual[0] / 2) / (found.sum(axis=1, keepdims=True) + 0.5))
+        totals[:, :-1] += (
+            self.usual[0] / 2 * spreads[first:].sum(axis=1, keepdims=True) / len(leads)
+        )
+        totals[:, -1] += self.usual[0] / 2
+        means = totals / (found.sum(axis=1, keepdims=True) + 0.5)
+        return means[:, :-1], means[:, -1:]
 
     def to_fields(self) -> dict[str, Any]:
         return dict(vars(self))

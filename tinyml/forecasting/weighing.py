@@ -20,11 +20,11 @@ from tinyml.runtime.arrays import Floats, Indices
 _PRIORS = {"correction": (0.3, 0.3), "linear": (0.1, 0.0), "lstm": (0.3, 0.05)}
 _WEIGHT_PENALTY = 0.1  # The share of the error that must be saved to move a weight by 1.
 _TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [
-    (each, each) for each in (0.5, 0.1)
+    (each, each) for each in (0.6, 0.3, 0)
 ]
-_TRUST_COST, _SHRINKING_COST = 0.15, 0.5
+_TRUST_COST, _SHRINKING_COST = 0.15, 0.3
 _LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.4
-_RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 12, 6
+_RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 10, 6
 _USUAL_ERROR = 0.66  # The anchor's, in units of its spread.
 _PRIOR_DAYS = 7  # The priors of the widths count for as much as so many days of validation.
 _LEAST_WIDENING = 0.1
@@ -39,13 +39,15 @@ def knots_of(leads: int, count: int) -> Indices:
 def adaptation_for(step: int, leads: int) -> Adaptation:
     day = rows_a_day(step)
     scored = min(leads, max(round(day / 2), 3))
-    span = min(_RECORD_DAYS * day, 16 * leads)
+    span = round(min(_RECORD_DAYS * day, 16 * leads))
+    # Errors come back at the same time of day.
+    daily = [round(days * day) for days in range(1, _RECORD_DAYS + 1) if days * day <= span]
     in_anchor, in_moves = trusts = np.transpose(_TRUSTS)
     return Adaptation(
-        lags=scored + knots_of(round(span), _RECORD_FORECASTS),
+        lags=np.union1d(scored + knots_of(span, _RECORD_FORECASTS), np.array(daily, np.intp)),
         leads=np.unique((np.arange(1, _RECORD_LEADS + 1) * scored - 1) // _RECORD_LEADS),
         trusts=trusts,
-        trust_costs=_SHRINKING_COST * (1 - in_anchor) + _TRUST_COST * (in_moves - in_anchor) ** 2,
+        trust_costs=_SHRINKING_COST * (1 - in_anchor) ** 2 + _TRUST_COST * (in_moves - in_anchor) ** 2,
         largest_error=_LARGEST_ERROR,
         width_shares=np.array([1 - _SHARE_BY_RECORD, _SHARE_BY_RECORD, 0]),
     )
