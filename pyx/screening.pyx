@@ -148,7 +148,9 @@ cdef void judge_series(
             continue
         if value != past.value:
             first_repeat = row + 1
-        if not past.jumps > 0:
+        # Confirming a jump says nothing for the other jumps that came just before it.
+        if not (past.jumps > 0 and is_within_reach(
+                value, past.value, times[row] - past.time, limits)):
             first_jump = row
         verdict = take(value, <double>times[row], limits, past, codes)
         if verdict == CONFIRMED_LATER:

@@ -47,7 +47,8 @@ def adaptation_for(step: int, leads: int) -> Adaptation:
         lags=np.union1d(scored + knots_of(span, _RECORD_FORECASTS), np.array(daily, np.intp)),
         leads=np.unique((np.arange(1, _RECORD_LEADS + 1) * scored - 1) // _RECORD_LEADS),
         trusts=trusts,
-        trust_costs=_SHRINKING_COST * (1 - in_anchor) ** 2 + _TRUST_COST * (in_moves - in_anchor) ** 2,
+        trust_costs=_SHRINKING_COST * (1 - in_anchor) ** 2
+        + _TRUST_COST * (in_moves - in_anchor) ** 2,
         largest_error=_LARGEST_ERROR,
         width_shares=np.array([1 - _SHARE_BY_RECORD, _SHARE_BY_RECORD, 0]),
     )
