@@ -12,7 +12,7 @@ from buffers cimport (
     size_of,
 )
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from dense.jobs cimport BLOCK_ROWS, Grid, Job, grid_of, work_through
+from dense.jobs cimport BLOCK_ROWS, Grid, Job, band_for, grid_of, work_through
 from dense.stages cimport AFFINE, Operation, Stage, fill_table, operation_names
 from equations.activations cimport activation_names
 from integer_matrix cimport integer_matrix
@@ -119,8 +119,8 @@ cdef class Run:
         data_of(x, self.real, 3, steps, rows, self.inputs, ANY, False)
         data_of(y, self.real, 3, steps, rows, self.outputs, ANY, False, True)
         self.perform(Job(
-            grid_of(x), grid_of(y), rows, steps * rows * part // parts,
-            steps * rows * (part + 1) // parts,
+            grid_of(x), grid_of(y), steps, rows, band_for(grid_of(x), grid_of(y), rows),
+            steps * rows * part // parts, steps * rows * (part + 1) // parts,
             <Py_ssize_t*>data_of(lengths, cnp.NPY_INTP, 1, rows)))
 
     cpdef step(self, x):
@@ -136,7 +136,7 @@ cdef class Run:
         self.perform(Job(
             Grid(source, 0, self.inputs * self.itemsize),
             Grid(cnp.PyArray_DATA(<cnp.ndarray>y), 0, self.outputs * self.itemsize),
-            rows, 0, rows, NULL))
+            1, rows, rows, 0, rows, NULL))
         return y
 
 
