@@ -14,6 +14,7 @@ SUITES = [
     "forward",
     "imported",
     "quantized",
+    "networks",
     "shapes",
     "softmax",
     "streaming",

@@ -74,7 +74,7 @@ def add_step(table: Table, name: str, model: Model, path: Path) -> None:
     reading = np.random.default_rng(0).normal(size=FEATURES).astype("f4")
     feed = {"x": reading[None, None]}
     exported(model, feed, path)
-    stream = tinyml.from_onnx(path).stream()
+    stream = tinyml.from_onnx(path).stream(window=None)
     states = ["h", "c"][: 1 + isinstance(model.rnn, nn.LSTM)]
     feed |= dict.fromkeys(states, np.zeros((model.rnn.num_layers, 1, model.rnn.hidden_size), "f4"))
     session = exported(model, feed, path)

@@ -89,7 +89,15 @@ def examples():
     yield rescale, {"__call__": [x]}
     network = tinyml.Network([rescale, tinyml.LSTM(3, 2, dtype="float32"), dense])
     yield network, {"predict": [x, lengths], "stream": [4]}
-    yield network.stream(), {"step": [rows[0]], "reset": []}
+    for window in None, 3:
+        yield network.stream(window=window), {"step": [rows[0]], "reset": []}
+    convolution, pool = tinyml.Conv1D(3, 2, 2, padding="causal"), tinyml.Pool1D("max", 2)
+    yield convolution, {"__call__": [x], "from_weights": [convolution.weight]}
+    yield pool, {"__call__": [x]}
+    yield tinyml.LayerNorm(3), {"__call__": [x]}
+    pooling = tinyml.Network([tinyml.Masking(), convolution, pool], window=4)
+    yield pooling, {"predict": [x, 2 * (lengths // 2)]}
+    yield pooling.stream(), {"step": [rows[0]]}
     softmax = tinyml.SoftmaxRegression().fit(rows, labels)
     yield softmax, {
         "predict": [rows],
@@ -106,6 +114,8 @@ def examples():
         }  # fmt: skip
     yield tinyml, {
         "LSTM": [3, 2], "GRU": [3, 2], "Dense": [3, 2], "Rescale": [3], "Network": [[dense]],
+        "Conv1D": [3, 2, 2], "Pool1D": ["max", 2], "LayerNorm": [3], "Repeat": [2], "Masking": [],
+        "Residual": [[dense]], "Slice1D": [-2], "Flatten": [2], "Reshape": [2], "Select": [3, [0]],
         "solve_lstm": ["0 1 1 1" + " 0" * 12], "solve_softmax": ["1 2 1 1 1 0 1 1"],
         "set_num_threads": [tinyml.get_num_threads()],
     }  # fmt: skip

@@ -61,6 +61,7 @@ CHAINS = {
         ],
         "sequence",
     ),
+    "narrow": ([conv(3, 2, 3, "relu", stride=2, padding=1), Rescale(2, mean=[1, 2])], "sequence"),
     "dilated blocks": (
         [
             Residual([conv(3, 6, 3, "relu", **CAUSAL)], [dense(3, 6)]),

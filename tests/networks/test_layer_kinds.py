@@ -6,10 +6,10 @@ from networks.chains import CHAINS, STEPS, by_hand, conv, dense, gru, lstm, netw
 
 import tinyml
 from tinyml import Conv1D, Flatten, LayerNorm, Masking, Network, Pool1D, Repeat, Residual, Slice1D
-from tinyml.models.layers import convolution
+from tinyml.models.layers import sliding
 from tinyml.models.layers.network import plan
 
-X = readings(60)
+X = readings(90)
 
 
 @pytest.mark.parametrize("name", CHAINS)
@@ -27,14 +27,14 @@ def test_rows_give_what_the_equations_do(name, tmp_path, monkeypatch):
         np.testing.assert_array_equal(copy.predict(X), found)
 
     monkeypatch.setattr(plan, "_NUMBERS_BETWEEN_LAYERS", 1)
-    monkeypatch.setattr(convolution, "_NUMBERS_GATHERED", 1)
+    monkeypatch.setattr(sliding, "_NUMBERS_GATHERED", 1)
     by_step = network(name, batch_first=False).predict(X.swapaxes(0, 1))
     np.testing.assert_array_equal(by_step.swapaxes(0, 1) if found.ndim == 3 else by_step, found)
 
 
 @pytest.mark.parametrize("name", [name for name in CHAINS if name != "flattened"])
 def test_a_short_row_is_a_sequence_of_its_own(name):
-    lengths, x = STEPS - np.arange(60) % 8, X.copy()
+    lengths, x = STEPS - np.arange(90) % 8, X.copy()
     x[np.arange(STEPS) >= lengths[:, None]] = np.nan
     found = network(name).predict(x, lengths)
     assert found.shape == network(name).predict(X).shape

@@ -11,7 +11,8 @@ from tools.fuzz.verdict import ROOT, as_file
 RAW_SHARE, MOST_BYTES = 0.15, 1 << 16
 OPERATORS = """Add Cast Concat ConstantOfShape Div Expand Flatten Gather Gemm GRU Identity LSTM
     MatMul Mul Pow Range Relu Reshape Shape Slice Softmax Split Squeeze Sub Tile Transpose
-    Unsqueeze Where"""
+    Unsqueeze Where Abs AveragePool Conv GlobalMaxPool LayerNormalization MaxPool Pad PRelu
+    ReduceMean ReduceSum RNN Sqrt"""
 
 
 def seeds():
@@ -26,6 +27,13 @@ def seeds():
         ]
         with as_file(b"", "seed.onnx") as path:
             tinyml.to_onnx(tinyml.Network(layers, output), path)
+            yield path.read_bytes()
+    block = tinyml.Residual([tinyml.Conv1D(2, 2, 2, padding="causal", random_state=0)])
+    moves = tinyml.Pool1D("max", 2), tinyml.Slice1D(-2), tinyml.Flatten(2), tinyml.Repeat(3)
+    cell = tinyml.GRU(2, 2, random_state=0)
+    for layers, state in ([block, cell, tinyml.LayerNorm(2), *moves], False), ([cell], True):
+        with as_file(b"", "seed.onnx") as path:
+            tinyml.to_onnx(tinyml.Network(layers, "sequence", window=6), path, state=state)
             yield path.read_bytes()
 
 

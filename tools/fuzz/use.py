@@ -43,7 +43,11 @@ def use(model):
         with may_refuse():
             model.predict(chiller_table().iloc[:5])
     elif width := getattr(model, "input_size", None) or getattr(model, "n_features_in_", None):
-        for shape in (2, 3, width), (2, width):
+        for shape in (
+            (2, 3, width),
+            (2, min(getattr(model, "window", 0) or 1, 99), width),
+            (2, width),
+        ):
             with may_refuse():
                 getattr(model, "predict", model)(np.ones(shape))
         if hasattr(model, "stream"):

@@ -18,10 +18,10 @@ from tinyml.conversion.onnx_export.graph import (
 )
 from tinyml.conversion.onnx_import.stepwise import ACTIVATIONS
 from tinyml.conversion.walk import Writer
-from tinyml.models.layers.convolution import Sliding
 from tinyml.models.layers.network.operations import Operation
 from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS
 from tinyml.models.layers.recurrent import Recurrent
+from tinyml.models.layers.sliding import Sliding
 
 _OPERATORS = {name: operator for operator, (name, _) in ACTIVATIONS.items()}
 _OPERATORS |= {"softmax": "Softmax", "log_softmax": "LogSoftmax"}

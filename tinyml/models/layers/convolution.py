@@ -2,85 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from tinyml._native import steps as native
 from tinyml.models.layers import quantization
 from tinyml.models.layers.dense import Dense
-from tinyml.models.layers.reshaping import MOST_STEPS
-from tinyml.models.layers.sequences import SequenceLayer, StepsError
+from tinyml.models.layers.sequences import SequenceLayer
+from tinyml.models.layers.sliding import Convolver, Padding, Sliding
 from tinyml.runtime.arrays import Floats, FloatType, as_floats, one_of, whole_number
 from tinyml.runtime.model_file.fields import Fields
-from tinyml.runtime.threads import run_parts, threads_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
-
-    from tinyml._native.dense import Run
-
-Padding: TypeAlias = "str | int | tuple[int, int]"
-
-# Windows are gathered so many numbers at a time, which stay in the cache until their product.
-_NUMBERS_GATHERED = 2**16
-
-
-class Sliding(NamedTuple):
-    """Where the windows lie. `padding` is the steps before and after, or "same" with a stride."""
-
-    size: int
-    stride: int
-    dilation: int
-    padding: tuple[int, int] | str
-
-    @classmethod
-    def checked(cls, size: int, stride: int, dilation: int, padding: Padding) -> Sliding:
-        size = whole_number(size, "the window's size", most=MOST_STEPS)
-        stride = whole_number(stride, "stride", most=MOST_STEPS)
-        dilation = whole_number(dilation, "dilation", most=MOST_STEPS // size)
-        reach = (size - 1) * dilation
-        if isinstance(padding, str):
-            named = {"valid": (0, 0), "causal": (reach, 0), "same": (reach // 2, -(-reach // 2))}
-            name = one_of(padding, "padding", named)
-            if name != "same" or stride == 1:
-                return cls(size, stride, dilation, named[name])
-            if dilation > 1:
-                raise ValueError("padding='same' takes a stride or a dilation, not both")
-            return cls(size, stride, dilation, name)
-        pair = padding if isinstance(padding, tuple | list) else (padding, padding)
-        if len(pair) != 2:
-            raise ValueError(f"padding must be a name, a number or a pair, got {padding!r}")
-        before, after = (whole_number(it, "padding", 0, MOST_STEPS) for it in pair)
-        return cls(size, stride, dilation, (before, after))
-
-    @property
-    def span(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    @property
-    def is_causal(self) -> bool:
-        """Whether each step has one window, which ends at that step."""
-        return self.stride == 1 and self.padding == (self.span - 1, 0)
-
-    @property
-    def keeps_length(self) -> bool:
-        padding = self.padding
-        return self.stride == 1 and not isinstance(padding, str) and sum(padding) == self.span - 1
-
-    def place(self, steps: int) -> tuple[int, int]:
-        """The step at which the first window starts, and how many windows there are."""
-        size, stride, dilation, padding = self
-        span = (size - 1) * dilation + 1
-        if not steps:
-            return 0, 0
-        if isinstance(padding, str):
-            count = -(-steps // stride)
-            return -(max((count - 1) * stride + span - steps, 0) // 2), count
-        least = span - padding[0] - padding[1]
-        if steps < least:
-            raise StepsError(f"a layer with a window of {least} steps gets only {steps}")
-        return -padding[0], (steps - least) // stride + 1
 
 
 class Conv1D(SequenceLayer):
@@ -163,8 +99,12 @@ class Conv1D(SequenceLayer):
     def _width_after(self, width: int) -> int:
         return self.output_size
 
+    @cached_property
+    def _convolver(self) -> Convolver:
+        return Convolver([self._dense], self._sliding, False)
+
     def _apply(self, x: Floats) -> Floats:
-        return convolve(self._dense._run, self._sliding, x)
+        return self._convolver(x)
 
     def _to_fields(self) -> dict[str, Any]:
         return {"dense": self._dense} | self._sliding._asdict()
@@ -187,33 +127,6 @@ class Conv1D(SequenceLayer):
                 options.append(f"{name}={getattr(self, name)!r}")
         suffix = quantization.suffix(self.quantization)
         return f"Conv1D({', '.join(options)}, {self._dense._options()}){suffix}"
-
-
-def convolve(run: Run, sliding: Sliding, x: Floats, last_only: bool = False) -> Floats:
-    """`run` on each window of `x`, or on the last."""
-    size, stride, dilation, _ = sliding
-    start, count = sliding.place(len(x))
-    if last_only and count:
-        start, count = start + (count - 1) * stride, 1
-    rows = x.shape[1]
-    if count * rows * run.inputs <= _NUMBERS_GATHERED:
-        return run.step(native.gather_windows(x, start, count, size, stride, dilation))
-
-    y = np.empty((count, rows, run.outputs), x.dtype)
-    places = max(_NUMBERS_GATHERED // run.inputs, 48)
-    row_share, step_share = min(rows, places), max(places // rows, 1)
-    pieces = [(t, r) for r in range(0, rows, row_share) for t in range(0, count, step_share)]
-    threads = threads_for(count * rows * run.work, len(pieces))
-
-    def fill(part: int) -> None:
-        for step, row in pieces[part::threads]:
-            some = slice(row, row + row_share)
-            out, first = y[step : step + step_share, some], start + step * stride
-            windows = native.gather_windows(x[:, some], first, len(out), size, stride, dilation)
-            run.fill(windows, out, None, 1, 0)
-
-    run_parts(fill, threads)
-    return y
 
 
 class Pool1D(SequenceLayer):

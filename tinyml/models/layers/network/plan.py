@@ -11,11 +11,12 @@ from tinyml.models.layers.network.operations import Operations, flattened
 from tinyml.models.layers.network.stages import Call, Start, cleared, stages_of
 from tinyml.models.layers.recurrent import Recurrent
 from tinyml.runtime.arrays import Floats, FloatType, Indices
+from tinyml.runtime.threads import get_num_threads
 
 # A large batch goes through in parts, each with about this many numbers between two layers.
 _NUMBERS_BETWEEN_LAYERS = 2**22
-# Up to this many numbers, a copy costs less than the shortcuts save that it opens.
-_NUMBERS_TO_COPY = 2**13
+# For each thread, if some layer does so little with a number that it would wait for the memory.
+_NUMBERS_IN_CACHE = 2**17
 
 
 class Plan:
@@ -29,6 +30,7 @@ class Plan:
             it for it in flattened(operations) if it.gives_steps and it is not operations[-1]
         ]
         self._widest = max((it.outputs for it in between), default=0)
+        self._is_light = any(not isinstance(it.layer, Recurrent | Stepwise) for it in between)
         self._made_steps = max((getattr(it.layer, "steps", 0) or 0 for it in between), default=0)
 
     def run(
@@ -39,13 +41,14 @@ class Plan:
         if rows > 24:
             numbers = self._widest * max(steps, self._made_steps)
             # Long sequences still go several at a time, as the kernels and threads need.
-            size = max(_NUMBERS_BETWEEN_LAYERS // max(numbers, 1), 24)
+            room = _NUMBERS_BETWEEN_LAYERS
+            if self._is_light:
+                room = min(room, _NUMBERS_IN_CACHE * get_num_threads())
+            size = max(room // max(numbers, 1), 24)
             if rows > 2 * size:
                 return self._in_parts(x, lengths, starts, size)
-        if lengths is not None:
-            x = cleared(x, lengths) if self._reads_padding else x
-        elif x.size <= _NUMBERS_TO_COPY:
-            x = np.ascontiguousarray(x)
+        if lengths is not None and self._reads_padding:
+            x = cleared(x, lengths)
         call = Call(steps, lengths, starts)
         for stage in self._stages:
             x = stage(x, call)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tinyml._native.steps import is_finite
 from tinyml.models.layers.network import stored_states
 from tinyml.models.layers.network.plan import Plan
 from tinyml.models.layers.network.stream import streamed_operations
@@ -40,7 +41,7 @@ class ReplayStream:
         state as it was.
         """
         reading = as_reading(x, self._reading_shape, self.network.dtype)
-        if not np.isfinite(reading).all():
+        if not is_finite(reading):
             refuse_reading(reading, self.network._too_large)
         readings, window = self._readings, self.window
         if self._end == len(readings):

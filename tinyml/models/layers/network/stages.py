@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tinyml._native.dense import Run, other_precision
 from tinyml._native.recurrent import run_small
-from tinyml._native.steps import add
+from tinyml._native.steps import add, lies_by_row
 from tinyml.models.layers.batches import Batch, unpack_state
-from tinyml.models.layers.convolution import Conv1D, Pool1D, convolve
+from tinyml.models.layers.convolution import Conv1D, Pool1D
 from tinyml.models.layers.dense import Stepwise, apply, run_of
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network.operations import Operation, Operations
@@ -20,6 +19,7 @@ from tinyml.models.layers.recurrent import Recurrent
 from tinyml.models.layers.reshaping import LastStep, Repeat
 from tinyml.models.layers.residual import Residual
 from tinyml.models.layers.sequences import StepsError
+from tinyml.models.layers.sliding import Convolver
 from tinyml.runtime.arrays import Floats, FloatType, Indices
 from tinyml.runtime.threads import SERIAL_MULTIPLY_ADDS
 
@@ -27,6 +27,8 @@ from tinyml.runtime.threads import SERIAL_MULTIPLY_ADDS
 # of the recurrent layer with this number.
 Start: TypeAlias = "Floats | int | None"
 Marks: TypeAlias = "np.ndarray[Any, np.dtype[np.bool_]]"
+# With fewer, no order in memory is worth a copy.
+_FEW_NUMBERS = 2**12
 
 
 class Call:
@@ -44,8 +46,8 @@ class Call:
 Stage: TypeAlias = "Callable[[Floats, Call], Floats]"
 
 
-def grouped(operations: Operations) -> Iterator[tuple[Operation, Run | None, bool]]:
-    """Each operation, but that those which make one `Run` come as their first with that run.
+def grouped(operations: Operations) -> Iterator[tuple[Operation, list[Stepwise], bool]]:
+    """Each operation, but that those which make one `Run` come as their first, with their layers.
 
     The flag says that a convolution is wanted at its last step alone.
     """
@@ -53,7 +55,7 @@ def grouped(operations: Operations) -> Iterator[tuple[Operation, Run | None, boo
     while rest:
         first = rest.pop(0)
         if not isinstance(first.layer, Stepwise | Conv1D):
-            yield first, None, False
+            yield first, [], False
             continue
         convolves = isinstance(first.layer, Conv1D)
         if last_only := convolves and bool(rest) and isinstance(rest[0].layer, LastStep):
@@ -61,13 +63,13 @@ def grouped(operations: Operations) -> Iterator[tuple[Operation, Run | None, boo
         layers = [first.layer._dense if isinstance(first.layer, Conv1D) else first.layer]
         while rest and isinstance(it := rest[0].layer, Stepwise) and it.dtype == layers[0].dtype:
             layers.append(rest.pop(0).layer)
-        yield first, run_of(layers), last_only
+        yield first, layers, last_only
 
 
 def stages_of(operations: Operations, dtype: FloatType, by_row: bool = False) -> list[Stage]:
     """With `by_row`, the last stage lays out a large result row after row, where it can."""
     groups, stages = list(grouped(operations)), []
-    for number, (operation, run, last_only) in enumerate(groups, 1):
+    for number, (operation, stepwise, last_only) in enumerate(groups, 1):
         layer = operation.layer
         if isinstance(layer, Residual):
             body, shortcut = (stages_of(it, dtype) for it in (operation.body, operation.shortcut))
@@ -77,11 +79,15 @@ def stages_of(operations: Operations, dtype: FloatType, by_row: bool = False) ->
         dtype = dtype_after((operation,), dtype)
         if isinstance(layer, Recurrent):
             stages.append(_recurrent(operation, by_row and number == len(groups)))
-        elif isinstance(layer, Conv1D) and run:
-            function = partial(convolve, run, layer._sliding, last_only=last_only)
-            stages.append(_along_steps(function, run.outputs, not last_only))
-        elif run:
-            stages.append(_dense(run, by_row and number == len(groups)))
+        elif isinstance(layer, Conv1D):
+            convolver = Convolver(stepwise, layer._sliding, last_only)
+            stages.append(_along_steps(convolver, stepwise[-1].output_size, not last_only))
+        elif stepwise:
+            # A recurrent layer runs fastest step after step; any other takes either order.
+            feeds_cells = number < len(groups) and isinstance(groups[number][0].layer, Recurrent)
+            stages.append(
+                _dense(run_of(stepwise), by_row and number == len(groups), not feeds_cells)
+            )
         elif not isinstance(layer, Residual):
             stages.append(_other(operation))
     return stages
@@ -118,12 +124,18 @@ def _room(like: Floats, width: int, by_row: bool) -> Floats:
     return np.empty((steps, rows, width), like.dtype)
 
 
-def _dense(run: Run, by_row: bool) -> Stage:
+def _dense(run: Run, by_row: bool, keeps_order: bool) -> Stage:
     small_size, step = SERIAL_MULTIPLY_ADDS // run.work * run.inputs, run.step
 
     def stage(x: Floats, call: Call) -> Floats:
-        if call.lengths is None and x.size < small_size and x.flags.c_contiguous:
-            return step(x)
+        if call.lengths is None:
+            if x.size < small_size and x.flags.c_contiguous:
+                return step(x)
+            if (keeps_order or x.size < _FEW_NUMBERS) and lies_by_row(x):
+                rows = x.swapaxes(0, 1)
+                if x.size < small_size and rows.flags.c_contiguous:
+                    return step(rows).swapaxes(0, 1)
+                return apply(run, rows, _room(rows, run.outputs, False)).swapaxes(0, 1)
         return apply(run, x, _room(x, run.outputs, by_row), call.lengths)
 
     return stage
@@ -145,6 +157,8 @@ def _recurrent(operation: Operation, by_row: bool) -> Stage:
         if lengths is None:
             state = first if first is None else unpack_state(first, parts, True)
             ran = run_small(stack, x, state, False, small_steps)
+            if not ran and (ran := run_small(stack, x.swapaxes(0, 1), state, True, small_steps)):
+                ran = ran[0].swapaxes(0, 1), ran[1]
         if ran is None:
             y = _room(x, layer.output_size, by_row) if gives_steps else None
             last = layer._run(Batch(x, lengths, None, None, False), first, y)

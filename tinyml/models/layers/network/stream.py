@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tinyml._native import dense as native
-from tinyml._native.steps import add
+from tinyml._native.steps import add, slide
 from tinyml.models.layers.convolution import Conv1D
+from tinyml.models.layers.dense import run_of
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import states, stored_states
 from tinyml.models.layers.network.operations import Operation, Operations, flattened, operations_of
@@ -64,7 +65,7 @@ def _obstacle(operations: Operations, starts: list[Start]) -> Operation | None:
 def _fits_window(operations: Operations, window: int) -> bool:
     """A convolution keeps past readings, so it must not reach beyond the window's start."""
     inner = [it.layer for it in flattened(operations)]
-    spans = [layer._sliding.span for layer in inner if isinstance(layer, Conv1D)]
+    spans = [layer._sliding.span for layer in inner if getattr(layer, "kernel_size", 1) > 1]
     if not any(isinstance(layer, Recurrent) for layer in inner):
         return sum(spans) - len(spans) < window
     first = next(it for it in operations if not (it.is_stepwise or isinstance(it.layer, Masking)))
@@ -76,18 +77,14 @@ def _fits_window(operations: Operations, window: int) -> bool:
 class _Past:
     """A causal convolution, and the readings in its window."""
 
-    def __init__(self, layer: Conv1D, run: native.Run, shape: tuple[int, ...]) -> None:
+    def __init__(self, layer: Conv1D, run: native.Run, rows: int) -> None:
         self._run, self._dilation = run, layer.dilation
-        self._flat = (*shape, -1)
-        self._held = np.zeros((*shape, layer._sliding.span, layer.input_size), layer.dtype)
+        self._held = np.zeros((rows, layer._sliding.span, layer.input_size), layer.dtype)
         self._spare = self._held.copy()
 
     def step(self, x: Floats) -> Floats:
-        held = self._spare
-        held[..., :-1, :], held[..., -1, :] = self._held[..., 1:, :], x
-        taps = held if self._dilation == 1 else held[..., :: self._dilation, :].copy()
-        y = self._run.step(taps.reshape(self._flat))
-        self._undo()
+        y = self._run.step(slide(self._held, self._spare, x, self._dilation))
+        self._held, self._spare = self._spare, self._held
         return y
 
     def _undo(self) -> None:
@@ -132,8 +129,8 @@ class NetworkStream(native.Relay):
     def _add_stages(self, operations: Operations, dtype: FloatType, staggered: bool) -> None:
         """`staggered` says that the chain's input has a copy of each row for each state."""
         add_stage = self._stages.append
-        for operation, run, _ in grouped(operations):
-            layer = operation.layer
+        for operation, stepwise, _ in grouped(operations):
+            layer, run = operation.layer, run_of(stepwise) if stepwise else None
             if not isinstance(layer, Residual) and layer.dtype is not None and layer.dtype != dtype:
                 add_stage(native.other_precision)
                 dtype = layer.dtype
@@ -152,8 +149,8 @@ class NetworkStream(native.Relay):
                 )
             elif isinstance(layer, Recurrent):
                 self._add_recurrent(operation)
-            elif isinstance(layer, Conv1D) and run:
-                self._pasts.append(past := _Past(layer, run, self._shape))
+            elif isinstance(layer, Conv1D) and run and layer.kernel_size > 1:
+                self._pasts.append(past := _Past(layer, run, self._rows))
                 self._holders[len(self._stages)] = past
                 add_stage(past.step)
             elif isinstance(layer, Masking):
