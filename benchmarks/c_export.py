@@ -54,7 +54,11 @@ def _keras_model(shape: tuple[int, ...], layers: list[tuple[str, int]], outputs:
     keras.utils.set_random_seed(0)
     y = x = keras.Input(shape)
     for number, (kind, units) in enumerate(layers, 1):
-        option = {"activation": "relu"} if kind == "Dense" else {"return_sequences": number < len(layers)}
+        option = (
+            {"activation": "relu"}
+            if kind == "Dense"
+            else {"return_sequences": number < len(layers)}
+        )
         y = getattr(keras.layers, kind)(units, **option)(y)
     return keras.Model(x, keras.layers.Dense(outputs, "softmax" if outputs > 1 else None)(y))
 
@@ -62,7 +66,6 @@ def _keras_model(shape: tuple[int, ...], layers: list[tuple[str, int]], outputs:
 def _peer_source(model: Any, shape: tuple[int, ...], outputs: int) -> str:
     """Its library is in the same file, and its weights are static: both only help it."""
     import keras
-
 
     # It asks for TensorFlow only to reach Keras, and for the first version of pydantic.
     sys.modules.setdefault("tensorflow", SimpleNamespace(keras=keras))
@@ -91,7 +94,10 @@ def write_sources(folder: Path) -> None:
             tinyml.to_c(tinyml.from_keras("model.keras"), f"m{number}.h")
             ours = f"""#include "m{number}.h"
                 static void once(float *x, float *y) {{ m{number}_predict(x, {steps}, y); }}"""
-            for side, source in (("tinyml", ours), ("keras2c", _peer_source(model, shape, outputs))):
+            for side, source in (
+                ("tinyml", ours),
+                ("keras2c", _peer_source(model, shape, outputs)),
+            ):
                 Path(f"{side}{number}.c").write_text(source + _REPEAT % _calls(shape))
 
 

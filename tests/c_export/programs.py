@@ -44,6 +44,18 @@ _CALLS = {
         for (int t = 0; t < steps; t++) {
             NAME_step(&state, x + t * NAME_INPUTS, y + t * NAME_STEP_OUTPUTS);
         }""",
+    # x is the least confidence, and then each row's time, as a double, and its readings.
+    "decide": """NAME_state state;
+        memset(&state, 0x7f, sizeof state);
+        NAME_reset(&state);
+        for (int t = 0; t < steps; t++) {
+            const float *row = x + 1 + t * (2 + NAME_INPUTS);
+            double seconds;
+            memcpy(&seconds, row, sizeof seconds);
+            const tinyml_decision it = NAME_decide(&state, seconds, row + 2, x[0]);
+            y[4 * t] = (float)it.label, y[4 * t + 1] = it.confidence;
+            y[4 * t + 2] = (float)it.reason, y[4 * t + 3] = (float)it.input;
+        }""",
 }
 
 
@@ -73,7 +85,7 @@ class Program:
             includes.append(f'#include "{name}.h"')
             text = self.text(key)
             for function, call in _CALLS.items():
-                if f"void {name}_{function}(" in text:
+                if f" {name}_{function}(" in text:
                     test = f'if (!strcmp(words[1], "{name}_{function}"))'
                     calls.append(f"    {test} {{ {call.replace('NAME', name)} }}")
         source = _MAIN % ("\n".join(includes), "\n".join(calls))
@@ -95,6 +107,13 @@ class Program:
 
     def stream(self, key, x, shape):
         return self._call(key, "step", len(x), x, (len(x), *shape))
+
+    def decide(self, key, seconds, x, min_confidence):
+        """A label, a confidence, a reason and an input for each row."""
+        rows = np.hstack([np.float64(seconds)[:, None].view(np.float32), np.float32(x)])
+        return self._call(
+            key, "decide", len(x), np.append(np.float32(min_confidence), rows), (len(x), 4)
+        )
 
 
 def flat(arrays):

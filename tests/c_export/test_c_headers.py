@@ -39,7 +39,8 @@ def test_each_library_file_compiles_alone_as_c_and_as_cpp():
 def test_no_library_name_can_be_a_models_own():
     """Not even that of a model called tinyml or tinyml_lstm."""
     names = set(re.findall(r"\btinyml_\w+", "".join(it.read_text() for it in LIBRARY)))
-    own = r".*_(predict|reset|step|state|run|run_from|run_window|advance|label|labels|decide)"
+    own = r".*_(predict|reset|step|state|run|run_from|run_window|advance|label|labels|decide|input"
+    own += r"|inputs|category|set_time|label_value|columns|terms|usual|weights|bias|error_codes)"
     assert not [it for it in names if re.fullmatch(own, it)]
 
 

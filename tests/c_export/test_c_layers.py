@@ -45,6 +45,7 @@ NETWORKS = {name: chains.network(name) for name in CHAINS} | {
         "sequence",
     ),
     "two-way last": Network([lstm(3, 2, 2, **TWO_WAY), dense(4, 23)], "last"),
+    "from rows": Network([dense(3, 4), Repeat(None), gru(4, 2), Pool1D("max")]),
     "sampled": Network([gru(3, 2), Pool1D("max", 2, stride=5), Slice1D(-2, 2)], "sequence"),
 }
 CARRIED = ["stack", "every step", "dilated blocks", "causal front", "linear path"]

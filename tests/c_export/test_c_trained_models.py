@@ -1,7 +1,8 @@
 """Estimators and imported models in C, in their users' raw units."""
 
 import numpy as np
-from c_export.programs import Program, assert_close, needs_compiler
+import pytest
+from c_export.programs import Program, assert_close, flat, needs_compiler, streamed
 
 import tinyml
 
@@ -28,3 +29,41 @@ def test_estimators_take_raw_units(tmp_path):
     windows = np.lib.stride_tricks.sliding_window_view(log, 8, 0).swapaxes(1, 2)
     assert_close(program.stream(0, log, ())[7:], regressor.predict(windows))
     assert 'y[2]  "warm"' in program.text(1)
+
+
+def test_states_go_in_and_out_as_in_the_source(tmp_path):
+    pytest.importorskip("onnx")
+    layers = [tinyml.LSTM(3, 4, 2, random_state=0), tinyml.GRU(4, 5, random_state=0)]
+    tinyml.to_onnx(tinyml.Network(layers, "sequence"), tmp_path / "m.onnx", state=True)
+    network = tinyml.from_onnx(tmp_path / "m.onnx")
+    program, rng = Program(tmp_path, {"m": network}), np.random.default_rng(0)
+    x, inputs = rng.normal(size=(1, 6, 3)), network.signature.state_inputs
+    states = [rng.normal(size=it.columns.shape) for it in inputs]
+    assert len(states) == 3
+    expected = flat(network.predict(x, state=states))
+    assert_close(program.predict_from("m", states, x[0], len(expected)), expected)
+    assert_close(program.predict("m", x[0], len(expected)), flat(network.predict(x)))
+
+
+def test_public_models_give_their_frameworks_answers(data_dir, tmp_path):
+    pytest.importorskip("onnx"), pytest.importorskip("h5py")
+    folder, models, cases = data_dir / "public-models", {}, {}
+    for case in sorted(folder.glob("*.npz")):
+        (path,) = (it for it in folder.glob(f"{case.stem}.*") if it != case)
+        load = tinyml.from_onnx if path.suffix == ".onnx" else tinyml.from_keras
+        models[case.stem], cases[case.stem] = load(path), np.load(case)
+    program = Program(tmp_path, models)
+    assert len(models) == 8
+
+    for name, case in cases.items():
+        x = [case[key][0] for key in case if key.startswith("x")]
+        y = flat([case[key][0] for key in case if key.startswith("y")])
+        if len(x) > 1:
+            actual = program.predict_from(name, x[1:], x[0], len(y))
+        else:
+            actual = program.predict(name, x[0], len(y))
+        np.testing.assert_allclose(actual, y, atol=2e-5 * max(1, abs(y).max()), err_msg=name)
+
+    x = np.vstack(cases["indoor-temperature"]["x"])
+    expected, shape = streamed(models["indoor-temperature"].stream(), x)
+    assert_close(program.stream("indoor-temperature", x, shape), expected, 1e-4)

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tinyml.conversion.cells import ONNX_GATES as ONNX_GATES
-from tinyml.conversion.cells import PYTORCH_GATES as PYTORCH_GATES
-from tinyml.conversion.cells import reordered as reordered
 from tinyml.conversion.refusals import ConversionError
 from tinyml.conversion.stages import Stage, summed, within
 from tinyml.models.layers import state_dicts

@@ -10,7 +10,7 @@ from tinyml.conversion.c_export.header import unused_name
 from tinyml.conversion.c_export.spelling import call
 
 # Stack on a 32-bit processor, beside the floats: for each struct with the frame that computes its
-# rows, and for the deepest product or activation. tools/check_cortex_m4.py holds them to real runs.
+# rows, and for the deepest product or activation. tools/c_export/cortex_m4.py checks them.
 _BYTES_PER_STRUCT, _BYTES_AT_THE_TOP = 112, 384
 
 

@@ -16,6 +16,7 @@ from tinyml.conversion.c_export import library
 from tinyml.conversion.c_export.spelling import (
     LINE_WIDTH,
     as_float32,
+    call,
     string_literal,
     utf8,
     wrapped,
@@ -23,8 +24,10 @@ from tinyml.conversion.c_export.spelling import (
 
 # 64 MB of floats, in 200 MB of source: far beyond any controller, and near a compiler's patience.
 MOST_NUMBERS = 2**24
-# Flash for each line of C that a header holds. tools/check_cortex_m4.py holds it to real builds.
-_CODE_BYTES_PER_LINE = 12
+# Flash for each statement in a header, and for what these words bring in from newlib and libgcc.
+# tools/c_export/cortex_m4.py holds them to real builds.
+_BYTES_PER_STATEMENT = 12
+_BYTES_LINKED = {"double ": 3400, "expf(": 1000, "logf(": 800, "log1pf(": 900, "erfcf(": 2400}
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:
@@ -51,7 +54,9 @@ class Header:
 
     def declare(self, *functions: str) -> None:
         """Show functions in that comment, above the paragraph on them."""
-        self._comment += [f"    {it};" for it in functions]
+        for function in functions:
+            start, parameters = function.removesuffix(")").split("(")
+            self._comment += call(start, parameters.split(", "), width=LINE_WIDTH - 3)
 
     def define(self, name: str, value: object, meaning: str = "") -> None:
         self._macros.append(
@@ -61,7 +66,7 @@ class Header:
     def constant(self, wanted: str, values: Any) -> str:
         """The name of a const array: of integers as they are, or else of floats."""
         array = np.asarray(values).ravel()
-        is_integer = array.dtype.kind == "i"
+        is_integer = array.dtype.kind in "iu"
         array = array if is_integer else as_float32(array)
         content = array.dtype.name, array.tobytes()
         if content not in self._names_by_content:
@@ -111,11 +116,13 @@ class Header:
     def text(self, title: str, ram: str) -> str:
         code = "\n\n".join(self._code)
         files = library.needed_by(code + "".join(it[:80] for it in self._constants.values()))
-        lines = sum(part.count(";") for part in (code, *files))
+        source = "".join([code, *files])
+        linked = sum(size for word, size in _BYTES_LINKED.items() if word in source)
+        code_bytes = linked + _BYTES_PER_STATEMENT * source.count(";")
         self.describe(
             f"Flash: {self._constant_bytes:,} bytes of constants, and under "
-            f"{kilobytes(lines * _CODE_BYTES_PER_LINE)} of code on a Cortex-M4 at -Os, beside "
-            f"what it calls in the C library. RAM: {ram}. No heap and no globals."
+            f"{kilobytes(code_bytes)} of code on a Cortex-M4 at -Os. "
+            f"RAM: {ram}. No heap and no globals."
         )
         own = "\n\n".join(["\n".join(self._macros), *self._constants.values(), code])
         # With its checksum, another model of the same name is an error and not silently skipped.

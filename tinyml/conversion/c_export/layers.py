@@ -8,9 +8,9 @@ import numpy as np
 
 from tinyml.conversion.c_export.matrices import layer_matrix
 from tinyml.conversion.c_export.sequences import Rereading, Sequences, Value
-from tinyml.conversion.c_export.spelling import as_float32, float_literal
+from tinyml.conversion.c_export.spelling import as_float32, float_literal, is_too_coarse
 from tinyml.conversion.c_export.states import Cell, States
-from tinyml.conversion.chains import ONNX_GATES, PYTORCH_GATES, reordered
+from tinyml.conversion.cells import ONNX_GATES, PYTORCH_GATES, reordered
 from tinyml.conversion.walk import Writer
 from tinyml.models.layers.convolution import Sliding
 from tinyml.models.layers.network.operations import Operation, flattened
@@ -18,9 +18,6 @@ from tinyml.models.layers.sequences import StepsError
 from tinyml.runtime.arrays import FLOAT32
 
 _NULL = "NULL"
-# The most by which rounding to a float may move a standardised input, or a class's score.
-_COARSEST = 0.01
-_FLOAT_ROUNDING = 2.0**-24
 
 
 class CWriter(Writer[Value]):
@@ -251,9 +248,8 @@ def _count_windows(sliding: Sliding, steps: int) -> int:
 
 
 def _require_precise_inputs(mean: Any, factor: Any) -> None:
-    rounding = np.abs(mean * factor) * _FLOAT_ROUNDING
-    if rounding.max() > _COARSEST:
-        worst = int(rounding.argmax())
+    if is_too_coarse(sizes := np.abs(mean * factor)):
+        worst = int(sizes.argmax())
         raise ValueError(
             f"input {worst} varies by about {abs(1 / factor[worst]):.3g} around {mean[worst]:.7g}, "
             "which a C float is too coarse for: subtract an offset from it, and fit again"
@@ -262,7 +258,7 @@ def _require_precise_inputs(mean: Any, factor: Any) -> None:
 
 def _require_precise_scores(bias: Any) -> None:
     """On raw inputs, a large bias takes away what a large offset in one of them adds."""
-    if np.abs(bias).max() * _FLOAT_ROUNDING > _COARSEST:
+    if is_too_coarse(np.abs(bias)):
         raise ValueError(
             "an input varies so little beside its size, as a timestamp does, that a C float is too "
             "coarse for it: subtract an offset from it, and fit again"

@@ -11,6 +11,7 @@ import numpy as np
 from tinyml.conversion.c_export.header import Header
 from tinyml.conversion.c_export.networks import NetworkExport
 from tinyml.conversion.c_export.spelling import identifier, in_comment
+from tinyml.conversion.c_export.tables import TableExport
 from tinyml.conversion.walk import as_network
 from tinyml.runtime.arrays import whole_number
 from tinyml.runtime.replacing import replacing
@@ -42,13 +43,20 @@ def to_c(
             f"a {kind} cannot go to C, since its grid, members and bands need Python: run it on a "
             "gateway, or fit a SequenceRegressor and export that"
         )
-    export = NetworkExport(header, as_network(model, "C")[0], window, buffer_steps)
-    ram = export.write()
-    _write_names(header, model)
+    can_step = True
+    if kind == "TableClassifier":
+        if window != "auto":
+            raise ValueError("a TableClassifier has its own history, and takes no window")
+        model._require_fitted()
+        ram = TableExport(header, model._fitted).write()
+    else:
+        export = NetworkExport(header, as_network(model, "C")[0], window, buffer_steps)
+        ram, can_step = export.write(), export.can_step
+        _write_names(header, model)
     text = header.text(f"one {kind}", ram)
     with replacing(path) as file:
         file.write(text.encode())
-    if not export.can_step:
+    if not can_step:
         warn(
             f"{header.name}_step is left out, since the model does not say how long its window is: "
             "give that with --window, or window= in Python"

@@ -39,18 +39,16 @@ class NetworkExport:
         self._header, self._network, self._buffer_steps = header, network, buffer_steps
         self._signature = network.signature
         self._window: int | None = None
-        self._why_no_step = ""
+        self.can_step = True
         try:
-            self._window = None if network._takes_rows else network.stream(window=window).window
+            self._window = network.stream(window=window).window
         except ValueError:
             if window != "auto":
                 raise
-            self._why_no_step = "it needs a window, and the model does not say how long that is"
+            self.can_step = network._takes_rows
+            self._window = 1 if self.can_step else None
+        self._usual_steps = self._window or buffer_steps or USUAL_STEPS
         self._runs: dict[tuple[str, ...], str] = {}  # The function that has each body.
-
-    @property
-    def can_step(self) -> bool:
-        return not self._why_no_step
 
     def write(self) -> str:
         """Gives the RAM that the functions need, in words."""
@@ -59,8 +57,8 @@ class NetworkExport:
         stack = self._write_predict()
         if not self.can_step:
             header.describe(
-                f"There is no {header.name}_step: {self._why_no_step}. Export the model again with "
-                "--window STEPS, or window=STEPS in Python."
+                f"There is no {header.name}_step: it needs a window, and the model does not say "
+                "how long that is. Export it again with --window STEPS, or window= in Python."
             )
             header.define("state", f"{header.name}_has_no_step_until_exported_with_a_window")
             return f"under {kilobytes(stack)} of stack"
@@ -73,22 +71,19 @@ class NetworkExport:
         operations: Operations,
         outputs: Sequence[Output] = (),
         *,
+        only_steps: int | None = None,
         carries: bool = False,
         takes_states: bool = False,
     ) -> _Run:
-        """With no `outputs`, it gives the last layer's."""
+        """With no `outputs`, it gives the last layer's. `only_steps` is all that it is given."""
         header, network, exact = self._header, self._network, self._signature.steps
         sequences = Sequences(header, self._buffer_steps)
         states, body = States(network, sequences, carries), sequences.body
-        usual = exact or self._window or self._buffer_steps or USUAL_STEPS
-        arguments = "x", 1 if carries else "steps", network.input_size, exact or 0
-        x = Value(
-            body.make("array", "input", "input", *arguments),
-            network.input_size,
-            1 if carries else usual,
-            Rereading.FREE,
-            follows_input=not (carries or exact),
+        known, width = only_steps or exact, network.input_size
+        given = body.make(
+            "array", "input", "checked", "x", 1 if carries else "steps", width, exact or 0
         )
+        x = Value(given, width, known or self._usual_steps, Rereading.FREE, not known)
         if takes_states:
             states.take(self._signature.state_inputs)
         y = walk(operations, CWriter(sequences, states, x), x)
@@ -113,7 +108,8 @@ class NetworkExport:
 
     def _write_predict(self) -> int:
         header, network, signature = self._header, self._network, self._signature
-        run = self._write_run("run", network._operations, signature.outputs)
+        only = 1 if network._takes_rows else None
+        run = self._write_run("run", network._operations, signature.outputs, only_steps=only)
         width = sum(it.width for it in run.outputs)
         header.define("OUTPUTS", width, "Floats in a row of y.")
         body = [f"    {run.name}(x, steps, y);"]
@@ -168,8 +164,7 @@ class NetworkExport:
             return f"{y.steps} rows of {floats}"
         if all(it.keeps_steps for it in self._network._operations):
             return f"`steps` rows of {floats}"
-        usual = self._window or self._buffer_steps or USUAL_STEPS
-        return f"as many rows of {floats} as in Python: {y.steps} for {usual} steps"
+        return f"as many rows of {floats} as in Python: {y.steps} for {self._usual_steps} steps"
 
     def _write_windowed(self) -> tuple[int, int]:
         """Gives the bytes of a state and of the stack, as `_write_carried` does."""
@@ -187,7 +182,8 @@ class NetworkExport:
 
     def _write_carried(self) -> tuple[int, int]:
         header = self._header
-        run = self._write_run("advance", streamed_operations(self._network), carries=True)
+        operations = streamed_operations(self._network)
+        run = self._write_run("advance", operations, only_steps=1, carries=True)
         starts = [
             f"    tinyml_copy(state->{key}, {header.constant(f'{key}_start', it)}, {len(it)});"
             for key, it in run.members.items()

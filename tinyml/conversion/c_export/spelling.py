@@ -11,6 +11,7 @@ import numpy as np
 
 LINE_WIDTH = 100
 _FLOAT = np.finfo(np.float32)
+_COARSEST = 0.01  # The most by which rounding may move a standardised input, or a score.
 _LONGEST_STRING = 4095  # What C99 promises to compile.
 
 
@@ -61,10 +62,17 @@ def as_float32(values: Any) -> np.ndarray[Any, np.dtype[np.float32]]:
 
 
 def float_literal(value: float | None) -> str:
-    """A limit beyond a float's range becomes the end of that range."""
+    """A limit beyond a float's range limits nothing."""
     if not value:
         return "0"
-    return f"{as_float32(np.clip(value, -_FLOAT.max, _FLOAT.max))[()]!s}f"
+    if abs(value) > float(_FLOAT.max):
+        return "-INFINITY" if value < 0 else "INFINITY"
+    return f"{as_float32(value)[()]!s}f"
+
+
+def is_too_coarse(sizes: Any) -> bool:
+    """For floats this large in standard deviations, or in a class's score."""
+    return bool(np.max(sizes) * _FLOAT.eps / 2 > _COARSEST)
 
 
 def wrapped(items: Iterable[str], indent: str = "    ") -> list[str]:
@@ -78,10 +86,10 @@ def wrapped(items: Iterable[str], indent: str = "    ") -> list[str]:
     return [*lines, line.removesuffix(", ")]
 
 
-def call(start: str, arguments: Iterable[object], indent: str = "    ") -> list[str]:
+def call(start: str, arguments: Iterable[object], width: int = LINE_WIDTH) -> list[str]:
     """`start(arguments);` as a statement."""
-    items = [str(it) for it in arguments]
-    if len(line := f"{indent}{start}({', '.join(items)});") <= LINE_WIDTH:
+    items, indent = [str(it) for it in arguments], "    "
+    if len(line := f"{indent}{start}({', '.join(items)});") <= width:
         return [line]
     *lines, last = wrapped([*items[:-1], f"{items[-1]});"], indent + "    ")
     return [f"{indent}{start}(", *lines, last]

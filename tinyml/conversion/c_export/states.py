@@ -34,7 +34,7 @@ class States:
     def take(self, inputs: Sequence[Output]) -> None:
         """Start from the parameter `states`, which holds these arrays one after another."""
         columns = np.concatenate([it.columns.ravel() for it in inputs]).tolist()
-        name = self._sequences.body.make("array", "given", "input", "states", 1, len(columns), 0)
+        name = self._sequences.body.make("array", "given", "checked", "states", 1, len(columns), 0)
         self._given = Value(name, len(columns), 1, Rereading.FREE)
         self._given_places = {column: place for place, column in enumerate(columns)}
 

@@ -12,22 +12,30 @@ enum { TINYML_RUN = 64 };
 
 typedef int32_t tinyml_dot(const void *weights, size_t first, const int16_t *x, int count);
 
-/* At -O2, only a loop with no remainder is vectorised. */
+/* Eight terms a turn, or a microcontroller spends more on the loop than on the products. */
 static inline int32_t tinyml_dot16(const void *weights, size_t first, const int16_t *x, int count) {
     const int16_t *w = (const int16_t *)weights + first;
+    const int16_t *end = x + count, *whole_end = x + (count & ~7);
     int32_t sum = 0;
-    int i = 0;
-    for (; i < (count & ~15); i++) sum += (int32_t)w[i] * x[i];
-    for (; i < count; i++) sum += (int32_t)w[i] * x[i];
+    for (; x != whole_end; x += 8, w += 8) {
+        sum += w[0] * (int32_t)x[0] + w[1] * (int32_t)x[1] + w[2] * (int32_t)x[2]
+            + w[3] * (int32_t)x[3] + w[4] * (int32_t)x[4] + w[5] * (int32_t)x[5]
+            + w[6] * (int32_t)x[6] + w[7] * (int32_t)x[7];
+    }
+    while (x != end) sum += *w++ * (int32_t)*x++;
     return sum;
 }
 
 static inline int32_t tinyml_dot8(const void *weights, size_t first, const int16_t *x, int count) {
     const int8_t *w = (const int8_t *)weights + first;
+    const int16_t *end = x + count, *whole_end = x + (count & ~7);
     int32_t sum = 0;
-    int i = 0;
-    for (; i < (count & ~15); i++) sum += (int32_t)w[i] * x[i];
-    for (; i < count; i++) sum += (int32_t)w[i] * x[i];
+    for (; x != whole_end; x += 8, w += 8) {
+        sum += w[0] * (int32_t)x[0] + w[1] * (int32_t)x[1] + w[2] * (int32_t)x[2]
+            + w[3] * (int32_t)x[3] + w[4] * (int32_t)x[4] + w[5] * (int32_t)x[5]
+            + w[6] * (int32_t)x[6] + w[7] * (int32_t)x[7];
+    }
+    while (x != end) sum += *w++ * (int32_t)*x++;
     return sum;
 }
 

@@ -27,9 +27,10 @@ static inline void tinyml_multiply(
 
 /* Float weights lie in panels of 16 outputs, then of 4, then of 1; a panel has a row for each
  * input. Its sums stay in registers, and the weights are read once, in order. The sums are spelled
- * out because compilers unroll no loop at -Os, and few at -O2. */
+ * out because compilers unroll no loop at -Os, and few at -O2. `volatile` stops GCC's -O3 from
+ * vectorising along the inputs and not across the sums, which is six times slower. */
 static inline void tinyml_panel_of_16(
-    const float *w, const float *start, const float *x, const float *end, float *y
+    const float *w, const float *start, const volatile float *x, const float *end, float *y
 ) {
     float s0 = start[0], s1 = start[1], s2 = start[2], s3 = start[3];
     float s4 = start[4], s5 = start[5], s6 = start[6], s7 = start[7];
@@ -50,7 +51,7 @@ static inline void tinyml_panel_of_16(
 }
 
 static inline void tinyml_panel_of_4(
-    const float *w, const float *start, const float *x, const float *end, float *y
+    const float *w, const float *start, const volatile float *x, const float *end, float *y
 ) {
     float s0 = start[0], s1 = start[1], s2 = start[2], s3 = start[3];
     do {

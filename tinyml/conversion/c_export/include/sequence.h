@@ -51,7 +51,7 @@ static inline tinyml_array tinyml_make_array(const float *rows, int steps, int w
 }
 
 /* What the caller gives. `exact_steps` is the only length that the model takes, or 0. */
-static inline tinyml_array tinyml_make_input(
+static inline tinyml_array tinyml_make_checked(
     const float *x, int steps, int width, int exact_steps
 ) {
     tinyml_array input = tinyml_make_array(x, steps > 0 ? steps : 0, width);
@@ -75,8 +75,9 @@ static inline tinyml_status tinyml_write(tinyml_sequence *const *outputs, int co
         for (int step = 0; step < outputs[i]->steps; step++, size += width) {
             if (status != TINYML_DONE) continue;
             const float *row = tinyml_row(outputs[i], step);
-            if (!tinyml_are_finite(row, width)) status = TINYML_NOT_FINITE;
-            tinyml_copy(y + size, row, width);
+            for (size_t j = 0; j < width; j++) {
+                if (!tinyml_is_finite(y[size + j] = row[j])) status = TINYML_NOT_FINITE;
+            }
         }
     }
     if (status != TINYML_DONE) tinyml_fill(y, NAN, size);

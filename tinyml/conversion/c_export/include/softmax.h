@@ -4,26 +4,27 @@
 
 #include "numbers.h"
 
-/* So that no exponential overflows. */
-static inline void tinyml_subtract_largest(float *x, int count) {
+/* Taken from each score, so that no exponential overflows. */
+static inline float tinyml_largest(const float *x, int count) {
     float largest = x[0];
     for (int i = 1; i < count; i++) largest = x[i] > largest ? x[i] : largest;
-    for (int i = 0; i < count; i++) x[i] -= largest;
+    return largest;
 }
 
 static inline void tinyml_softmax(float *x, int count, float alpha) {
+    const float largest = tinyml_largest(x, count);
     float sum = 0;
     (void)alpha;
-    tinyml_subtract_largest(x, count);
-    for (int i = 0; i < count; i++) sum += x[i] = expf(x[i]);
-    for (int i = 0; i < count; i++) x[i] /= sum;
+    for (int i = 0; i < count; i++) sum += x[i] = expf(x[i] - largest);
+    const float factor = 1 / sum;
+    for (int i = 0; i < count; i++) x[i] *= factor;
 }
 
 static inline void tinyml_log_softmax(float *x, int count, float alpha) {
+    const float largest = tinyml_largest(x, count);
     float sum = 0;
     (void)alpha;
-    tinyml_subtract_largest(x, count);
-    for (int i = 0; i < count; i++) sum += expf(x[i]);
+    for (int i = 0; i < count; i++) sum += expf(x[i] -= largest);
     sum = logf(sum);
     for (int i = 0; i < count; i++) x[i] -= sum;
 }
