@@ -1,4 +1,4 @@
-"""Make home.csv and plan.csv: a simulated home in summer, and a plan for its next six hours.
+"""Make home.csv, plan.csv and tomorrow.csv: a simulated home in summer, and what is to come.
 
 The air and the walls each store heat. Sun, people and the outdoor air warm them. The air
 conditioner runs harder the warmer it is, while someone is at home and awake, and the window may be
@@ -62,11 +62,28 @@ def simulate(rows, seed=0):
     return pd.DataFrame(readings, time)
 
 
+def tomorrow(log):
+    """A day of weather like the last three, a comfort band, and a tariff with a peak."""
+    time = log.index[-ROWS_A_DAY:] + pd.Timedelta(days=1)
+    hour = (time - pd.Timedelta(minutes=15)).hour  # When each row's quarter of an hour begins.
+    columns = {
+        "outdoor": log["outdoor"]
+        .to_numpy()[-3 * ROWS_A_DAY :]
+        .reshape(3, -1)
+        .mean(axis=0)
+        .round(1),
+        "low": 22,
+        "high": np.where((hour >= 22) | (hour < 7), 24.5, 26),
+        "price": np.where((hour >= 17) & (hour < 20), 0.6, 0.15),
+    }
+    return pd.DataFrame(columns, time)
+
+
 if __name__ == "__main__":
     # The log ends at 14:00 on its 31st day.
     home = simulate(30 * ROWS_A_DAY + 57 + PLANNED_ROWS)
     log, plan = home[:-PLANNED_ROWS], home[-PLANNED_ROWS:][["outdoor"]].round()
     plan["ac_power"] = np.where(np.arange(PLANNED_ROWS) < 4, 0, 1000)
-    for name, table in (("home.csv", log), ("plan.csv", plan)):
+    for name, table in (("home.csv", log), ("plan.csv", plan), ("tomorrow.csv", tomorrow(log))):
         path = Path(__file__).with_name(name)
         table.to_csv(path, date_format="%Y-%m-%d %H:%M", lineterminator="\n")

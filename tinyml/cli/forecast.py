@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--horizon", metavar="TIME", default="3h", help="how far ahead (default: 3h)")
     add("--inputs", metavar="COL", nargs="+", help="default: up to 12 with few gaps")
     add("--known", metavar="COL", nargs="+", default=(), help="inputs that are planned ahead")
+    add("--effects", metavar="COL=WAY", nargs="+", help="optional: COL=raises or COL=lowers")
     add("--future", metavar="FILE", help="the plan: the --known columns over the horizon")
     add("--by", metavar="COL", help="one model for each value of this column, such as a room")
     add("--jobs", metavar="N", type=int, help="processes for --by (default: one a core)")
@@ -43,7 +44,8 @@ def run(arguments: Namespace) -> None:
     from tinyml.forecasting.forecaster import Forecaster
 
     names = "target", "horizon", "inputs", "known", "step", "lookback", "max_gap"
-    model = Forecaster(**{name: getattr(arguments, name) for name in names})
+    effects = dict(each.rpartition("=")[::2] for each in arguments.effects or ()) or None
+    model = Forecaster(effects=effects, **{name: getattr(arguments, name) for name in names})
     if arguments.by:
         from tinyml.cli.saved_fleets import train
     else:

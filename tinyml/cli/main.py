@@ -19,6 +19,7 @@ from tinyml.runtime.extras import MissingExtraError
 
 COMMANDS = {
     "forecast": "forecast a sensor from its log, with an interval and a backtest",
+    "plan": "choose the cheapest schedule that keeps a room comfortable",
     "lstm": "run an LSTM layer over a file of numbers",
     "softmax": "fit softmax regression to a file of numbers, and predict",
     "classify": "learn to pick a step, or any label, from a table",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from statistics import NormalDist
@@ -12,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.forecasting.ensemble import Ensemble
-from tinyml.forecasting.known import EvenRows, fit_response, free_running, hours_of
+from tinyml.forecasting.known import EvenRows, fit_response, free_running, hours_of, known_columns
 from tinyml.forecasting.members import features
 from tinyml.forecasting.members.base import COVERAGE
+from tinyml.forecasting.planning.schedule import Goal, Schedule, schedule
 from tinyml.forecasting.plans import Plan, planned_values
-from tinyml.forecasting.response import Known, Response
+from tinyml.forecasting.response import Response
 from tinyml.forecasting.response.columns import names_temperature
 from tinyml.forecasting.response.outlook import Outlook
 from tinyml.forecasting.timing import MOST_LEADS, MOST_LOOKBACK
@@ -26,6 +28,7 @@ from tinyml.readings.clock import LONGEST_DURATION, Clock, Integers, spell_durat
 from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Cells, Grid, Rows
 from tinyml.readings.log import Log
+from tinyml.readings.names import match_column
 from tinyml.readings.report import Report, quoted
 from tinyml.readings.sensors import Sensor, per_channel
 from tinyml.runtime.arrays import Floats, Indices
@@ -57,11 +60,15 @@ class Fitted:
 
     @classmethod
     def fit(
-        cls, grid: Grid, rows: Rows, reach: Reach, training: Training, advance: Advance
+        cls,
+        grid: Grid,
+        rows: Rows,
+        reach: Reach,
+        training: Training,
+        advance: Advance,
+        effects: Any = None,
     ) -> Self:
-        columns = [
-            Known(sensor.name, sensor.categories) for sensor in grid.sensors if sensor.planned
-        ]
+        columns = known_columns(grid, effects)
         response = fit_response(grid, rows, reach.leads, columns) if columns else None
         free = free_running(grid, rows, response)
         units = Units.of(free)
@@ -109,12 +116,22 @@ class Fitted:
         plan: Plan | None,
         report: Report,
         coverage: float = COVERAGE,
+        habitual: Collection[str] = (),
     ) -> Forecast:
-        """What follows the cell whose tick is `origin`."""
+        """What follows the cell whose tick is `origin`.
+
+        The known columns in `habitual` go on as they usually do, and the plan need not have them.
+        """
         rows, ticks = self.recent_rows(cells, origin, report), self.ticks_after(origin)
-        planned = planned_values(self.grid, plan, ticks, rows.values[-1], report)
+        names = per_channel(self.grid.sensors, "name")[self.grid.planned].tolist()
+        left_out = {match_column(name, set(names)) for name in habitual} if self.response else ()
+        usual = [channel for channel, name in enumerate(names) if name in left_out]
+        planned = planned_values(self.grid, plan, ticks, rows.values[-1], report, usual)
         if self.response:
-            bands, warnings = self.outlook(rows, coverage).under(planned)
+            outlook = self.outlook(rows, coverage)
+            if usual:
+                planned[:, usual] = outlook.habitual()[:, usual]
+            bands, warnings = outlook.under(planned)
             for warning in warnings:
                 report.caution(warning)
         else:
@@ -122,6 +139,33 @@ class Fitted:
         if not (rows.values[:, 0] < self.floor).any():
             bands = np.maximum(bands, self.floor)
         return Forecast(self.grid.time_of(ticks).view("datetime64[us]"), *bands)
+
+    def schedule(
+        self,
+        cells: Cells,
+        origin: int,
+        plan: Plan | None,
+        goal: Goal,
+        report: Report,
+        coverage: float = COVERAGE,
+    ) -> Schedule:
+        """The cheapest comfortable way to go on from the cell whose tick is `origin`."""
+        self.required_response()
+        outlook = self.outlook(self.recent_rows(cells, origin, report), coverage)
+        return schedule(self.grid, outlook, self.ticks_after(origin), plan, goal, report)
+
+    def required_response(self) -> Response:
+        if self.response:
+            return self.response
+        if self.grid.planned.any():
+            raise ValueError(
+                "this forecaster is from tinyml 0.1, which did not learn what its known columns "
+                "do; fit it again"
+            )
+        raise ValueError(
+            "this forecaster has no known columns; fit it again with known= (--known), naming "
+            "the power"
+        )
 
     def ticks_after(self, origin: int) -> Integers:
         return origin + np.arange(1, self.reach.leads + 1, dtype=np.int64)
@@ -133,7 +177,9 @@ class Fitted:
         if rows.fresh[-1].all():
             return rows
         grid, names = self.grid, per_channel(self.grid.sensors, "name")
-        for name, channel in {names[at]: at for at in np.flatnonzero(~rows.fresh[-1])}.items():
+        for name, channel in {
+            names[at]: at for at in np.flatnonzero(~rows.fresh[-1]).tolist()
+        }.items():
             report.caution(
                 f"{quoted(name)} has had no reading {_since(grid, cells, channel, origin)}, "
                 "so the forecast does without it, and its interval is wider"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from tinyml.forecasting.fitted import Fitted
 from tinyml.forecasting.history import recent_cells
 from tinyml.forecasting.logs import loaded, open_log
 from tinyml.forecasting.members.base import COVERAGE, checked_coverage
+from tinyml.forecasting.planning.schedule import Goal
 from tinyml.forecasting.plans import Plan
 from tinyml.forecasting.stream import ForecastStream
 from tinyml.forecasting.survey import Wishes, survey
@@ -23,6 +25,7 @@ from tinyml.readings.log import Log
 from tinyml.readings.report import Report
 from tinyml.runtime.arrays import float_type, whole_number
 from tinyml.runtime.model_file.fields import Fields
+from tinyml.runtime.warning import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +50,7 @@ class Forecaster(Estimator):
 
     inputs: other columns whose past is used. By default up to 12 that vary and are mostly there.
     known: columns whose future is planned too. Each forecast then needs that plan.
+    effects: optionally, whether a known column "raises" or "lowers" the target, by its name.
     step: of the grid. By default that of the readings, averaged to 15 minutes if they are finer.
     lookback: how much history the fitted models see. By default a day, or four horizons if longer.
     max_gap: the longest gap that is bridged. By default 2 hours, but from 3 to 8 steps.
@@ -64,6 +68,7 @@ class Forecaster(Estimator):
         *,
         inputs: Sequence[str] | None = None,
         known: Sequence[str] = (),
+        effects: Mapping[str, str] | None = None,
         step: Duration | None = None,
         lookback: Duration | None = None,
         max_gap: Duration | None = None,
@@ -73,7 +78,7 @@ class Forecaster(Estimator):
         random_state: int | np.random.Generator | None = 0,
     ) -> None:
         self.target, self.horizon, self.inputs, self.known = target, horizon, inputs, known
-        self.step, self.lookback, self.max_gap = step, lookback, max_gap
+        self.effects, self.step, self.lookback, self.max_gap = effects, step, lookback, max_gap
         self.networks, self.hidden_size = networks, hidden_size
         self.dtype, self.random_state = dtype, random_state
 
@@ -81,12 +86,15 @@ class Forecaster(Estimator):
         """Learn from the whole log. `progress` is called with each share of the work done."""
         wishes, training, report = self._wishes(), self._training(), Report()
         grid, rows, reach = survey(open_log(log, "the log", report), wishes, report)
-        self._adopt(Fitted.fit(grid, rows, reach, training, progress))
+        self._adopt(Fitted.fit(grid, rows, reach, training, progress, self.effects))
+        response = self._fitted.response
+        for contradiction in response.contradictions() if response else ():
+            report.caution(contradiction)
         self.report_ = report.lines.copy()
         if len(self._fitted.ensemble.members) > 1:
             self.report_.append(f"weights from rolling validation: {', '.join(self._shares())}")
-        if self._fitted.response:
-            self.report_ += self._fitted.response.report(self.target_)
+        if response:
+            self.report_ += response.report(self.target_)
         report.warn()
         return self
 
@@ -114,6 +122,57 @@ class Forecaster(Estimator):
         from tinyml.forecasting.frames import forecast_frame
 
         return forecast_frame(forecast, grid.clock)
+
+    def response(self, *, coverage: float = COVERAGE) -> pd.DataFrame:
+        """By lead: the target's change once a known column has been 1 higher for so long.
+
+        `NAME_lower` and `NAME_upper` are its interval. It is NaN where the log cannot tell.
+        """
+        from tinyml.forecasting.frames import response_frame
+
+        self._require_fitted()
+        z = NormalDist().inv_cdf((1 + checked_coverage(coverage)) / 2)
+        return response_frame(self._fitted.required_response(), z, self.step_)
+
+    def plan(
+        self,
+        history: Any,
+        future: Any = None,
+        *,
+        control: Mapping[str, Any],
+        comfort: tuple[Any, Any],
+        price: Any = 1,
+        min_run: Duration | Mapping[str, Duration] | None = None,
+        replan: Duration | None = "1h",
+        coverage: float = COVERAGE,
+    ) -> Any:
+        """The cheapest schedule over the horizon that keeps the target within `comfort`.
+
+        control: for some known columns, a range such as (0, 2.5) or a list of levels.
+        comfort, price: (low, high) and the price. Each is a number, or a column of `future`.
+        min_run: the least time for which a control keeps a value.
+        replan: how soon the plan is made again. The margin for error stops growing then.
+
+        A row's controls hold during the step that ends at its time. `attrs` has the cost and the
+        discomfort, and a plain thermostat's. If `history` is a dict, so is the result.
+        """
+        self._require_fitted()
+        fitted, grid, report = self._fitted, self._fitted.grid, Report()
+        fitted.required_response()
+        log, plan = loaded(history, "the history", grid.clock), Plan.of(future, grid, report)
+        goal, coverage = Goal(control, comfort, price, min_run, replan), checked_coverage(coverage)
+        try:
+            cells, origin = recent_cells(grid, log, fitted.memory, plan, report)
+            schedule = fitted.schedule(cells, origin, plan, goal, report, coverage)
+        finally:
+            report.warn()
+        for warning in schedule.warnings:
+            warn(warning)
+        if isinstance(history, Mapping):
+            return schedule.as_dict()
+        from tinyml.forecasting.frames import schedule_frame
+
+        return schedule_frame(schedule, grid.clock)
 
     def backtest(
         self,
@@ -163,7 +222,8 @@ class Forecaster(Estimator):
         """With this one's step. It chooses its own inputs, or it would know the rows to come."""
         wishes = self._wishes()._replace(step=self._fitted.grid.step)
         try:
-            return Fitted.fit(*survey(log, wishes, Report()), self._training(), progress)
+            surveyed = survey(log, wishes, Report())
+            return Fitted.fit(*surveyed, self._training(), progress, self.effects)
         except ValueError as error:
             raise TooLittleData(
                 "no backtest: the forecaster learnt from all of this log, and a copy cannot learn "
@@ -200,6 +260,7 @@ class Forecaster(Estimator):
         self._require_fitted()
         wishes, parameters = self._wishes(), self.get_params()
         parameters |= {"inputs": wishes.inputs, "known": tuple(wishes.known)}
+        parameters["effects"] = self.effects and {str(k): str(v) for k, v in self.effects.items()}
         parameters["dtype"] = float_type(self.dtype).name
         if not hasattr(self.random_state, "__index__"):
             parameters["random_state"] = None  # A generator is the caller's, not the model's.

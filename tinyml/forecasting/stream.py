@@ -1,14 +1,20 @@
 """Forecasts from readings that arrive one at a time, with NumPy alone."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 from tinyml.forecasting.fitted import Fitted, Forecast, HistoryError
 from tinyml.forecasting.members.base import COVERAGE, checked_coverage
+from tinyml.forecasting.planning.schedule import Goal
 from tinyml.forecasting.plans import Plan
 from tinyml.migration.forecaster import stream_state
 from tinyml.readings.feed import Feed
 from tinyml.readings.report import Report
 from tinyml.runtime.arrays import Floats
+from tinyml.runtime.warning import warn
+
+Answer = TypeVar("Answer")
 
 
 class ForecastStream:
@@ -46,6 +52,21 @@ class ForecastStream:
         `future` maps each planned input to a value for each lead, or to one value for all. With a
         "time" entry it may have other times, as a plan for `predict` may.
         """
+        coverage = checked_coverage(coverage)
+        return self._answer(partial(self._fitted.forecast, coverage=coverage), future)
+
+    def plan(
+        self, future: Any = None, *, coverage: float = COVERAGE, **goal: Any
+    ) -> dict[str, Any] | None:
+        """What `Forecaster.plan` gives for a dict, or None, and then `waiting` says why."""
+        ask = partial(self._fitted.schedule, goal=Goal(**goal), coverage=checked_coverage(coverage))
+        if (schedule := self._answer(ask, future)) is None:
+            return None
+        for warning in schedule.warnings:
+            warn(warning)
+        return schedule.as_dict()
+
+    def _answer(self, ask: Callable[..., Answer], future: Any) -> Answer | None:
         if reason := self._feed.held_back():
             self.waiting = reason
             return None
@@ -53,13 +74,13 @@ class ForecastStream:
             return None
         plan = Plan.of(future, self._fitted.grid, report := Report())
         try:
-            forecast = self._fitted.forecast(*so_far, plan, report, checked_coverage(coverage))
+            answer = ask(*so_far, plan, report=report)
         except HistoryError as error:
             self.waiting = str(error)
             return None
         self.waiting = None
         report.warn()
-        return forecast
+        return answer
 
     @property
     def state(self) -> Floats:

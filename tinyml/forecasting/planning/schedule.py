@@ -45,6 +45,9 @@ class Schedule(NamedTuple):
     totals: dict[str, float]
     warnings: list[str]
 
+    def as_dict(self) -> dict[str, Any]:
+        return {"time": self.time, **self.columns, **self.totals}
+
 
 def schedule(
     grid: Grid, outlook: Outlook, ticks: Integers, plan: Plan | None, goal: Goal, report: Report

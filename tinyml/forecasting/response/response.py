@@ -160,8 +160,8 @@ class Response:
         for i, (effect, lower, upper) in enumerate(self.table()[:, :, lead - 1].T):
             name = quoted(self.labels[i])
             if self.effects.contrary[i]:
-                lines.append(f"effect of {name}: the log shows the opposite of what effects= says")
-            elif np.isnan(effect):
+                continue
+            if np.isnan(effect):
                 lines.append(f"effect of {name}: the log cannot tell{self._advice(i)}")
             elif lower < upper:  # Not the state that the others are measured from.
                 change = "in place of the commonest state" if owners[i].categories else "1 more"
@@ -170,6 +170,14 @@ class Response:
                     f"(80% interval {lower:+.3g} to {upper:+.3g})"
                 )
         return lines
+
+    def contradictions(self) -> list[str]:
+        return [
+            f"effect of {quoted(label)}: the log shows the opposite of what effects= says, so "
+            "neither is believed"
+            for label, is_contrary in zip(self.labels, self.effects.contrary, strict=True)
+            if is_contrary
+        ]
 
     def _advice(self, channel: int) -> str:
         return "" if self._weather[channel] else f". If a thermostat hides its effect, {ADVICE}"
