@@ -1,7 +1,7 @@
 """Steps learnt from simulated plants' logs, beside a softmax regression that is told each rule.
 
-`python -m benchmarks.chiller [accuracy|design|time]`. The recipe was chosen on the plants of
-`design`. Those of `accuracy` have other rules and seeds, and are the ones to report.
+The recipe was chosen on the plants of `DESIGN`: `python -m benchmarks.chiller design`. Those of
+`REPORTED` have other rules and seeds. `python -m benchmarks.chiller time` gives only the times.
 """
 
 import runpy
@@ -73,6 +73,7 @@ DESIGN = {
     "working hours": Plant([(0.7, change(LOAD, "30min")), (0.4, hours(8, 18))], 15, 60, 5),
     "no history": Plant([(0.6, mean(HUMIDITY, "1s"))], habits={"patience": 0.8}),
     "rests": Plant([(0.8, change(LOAD, "1h"))], habits={"rest": 2}),
+    "looks every 30min": Plant([(0.8, change(LOAD, "1h"))], 10, 60, habits={"looks": 3}),
     "short log": Plant([(0.8, change(OUTSIDE, "3h"))], days=30, further=5),
     "dropped rows": Plant([(0.8, change(LOAD, "1h"))], 10, 60, damage="rows"),
     "broken sensors": Plant([(0.6, change(LOAD, "2h")), (0.4, daily(14))], damage="sensors"),
@@ -94,6 +95,7 @@ REPORTED = {
     ),
     "peak load of 3h": Plant([(0.5, peak(LOAD, "3h")), (0.6, change(OUTSIDE, "1h"))], 20, 90),
     "rests for an hour": Plant([(0.8, change(LOAD, "45min"))], 15, 90, habits={"rest": 4}),
+    "looks once an hour": Plant([(0.8, change(LOAD, "2h"))], 15, 120, 2, {"looks": 4}),
     "four reasons": Plant(
         [
             (0.5, change(LOAD, "2h")),
@@ -129,6 +131,8 @@ def simulate(plant, seed):
     truth = [reasons, log["rack_temp"]]
     if rest := habits.get("rest"):
         truth.append((log["setpoint"].diff().abs() > 0).rolling(rest, min_periods=1).max())
+    if looks := habits.get("looks"):
+        truth.append(np.arange(len(log)) % looks == 0)
     kept = np.arange(len(log)) < len(log) - 1
     if plant.damage == "rows":
         kept &= random.random(len(log)) > 0.2
@@ -203,12 +207,15 @@ def timing():
         print(f"{name}: {time.perf_counter() - start:.3f} s")
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    match sys.argv[1:]:
-        case ["time"]:
-            timing()
-        case ["design"]:
+def run(part=None):
+    with warnings.catch_warnings(action="ignore"):
+        if part == "design":
             accuracy(DESIGN, 0)
-        case _:
+        elif part != "time":
             accuracy(REPORTED, 1000)
+        if part != "design":
+            timing()
+
+
+if __name__ == "__main__":
+    run(*sys.argv[1:])

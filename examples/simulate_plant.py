@@ -36,11 +36,12 @@ def surroundings(days, minutes, random, further=0):
     return pd.DataFrame(columns, index=times.rename("time"))
 
 
-def operate(log, urge, random, *, noise=0.35, patience=1.3, rest=0):
+def operate(log, urge, random, *, noise=0.35, patience=1.3, rest=0, looks=1):
     """Add the rack temperature and the set-point to `log`.
 
     `urge` is, for each row, how much else than the racks calls for cooling. A step needs `patience`
-    of it in all, and none comes within `rest` rows of the last.
+    of it in all, and none comes within `rest` rows of the last. The operator `looks` only at
+    one row in so many.
     """
     minutes = (log.index[1] - log.index[0]).total_seconds() / 60
     heat = 0.004 * (log["load_kw"].to_numpy() - 700) + 0.03 * (log["outside_temp"].to_numpy() - 19)
@@ -52,7 +53,7 @@ def operate(log, urge, random, *, noise=0.35, patience=1.3, rest=0):
         shown = round(rack + errors[row], 1)
         rows.append((shown, set_point))
         step = STEPS[bounds.searchsorted(-call - 1.5 * (shown - 23))]
-        if step and row - last_step > rest:
+        if step and row - last_step > rest and row % looks == 0:
             set_point, last_step = set_point + step, row
     log["rack_temp"], log["setpoint"] = np.array(rows).T
     return log

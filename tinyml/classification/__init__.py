@@ -4,6 +4,7 @@
     steps          a set-point's changes as labels
     examples       the rows to learn from: their labels, and which columns are inputs
     inputs         an input's sensor, and what stands in for a missing reading
+    survey         each input's limits and faults in training
     history        trends, means and the time of day
     recipe         from a table's cells, through the rule for readings, to features
     selection      which history, and how strong a penalty

@@ -111,7 +111,7 @@ class TableClassifier(Classifier):
             return decisions
         from tinyml.classification.files import as_frame
 
-        return as_frame(decisions, table.index if hasattr(table, "dtypes") else None)
+        return as_frame(decisions, table.index if hasattr(table, "columns") else None)
 
     def stream(self, *, min_confidence: float = 0, otherwise: Any = None) -> DecisionStream:
         """`decide` for rows that arrive one at a time: call its `update(timestamp, readings)`."""

@@ -37,9 +37,10 @@ class Policy:
 
     def decide(self, predictions: Predictions) -> dict[str, np.ndarray[Any, Any]]:
         """A column for each field of `Decision`."""
-        probabilities, missing, implausible = predictions
+        probabilities, missing, implausible, lacks_time = predictions
         labels, confidence = self._classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
         reasons = np.full(len(labels), "", object)
+        reasons[lacks_time], confidence[lacks_time] = "the time is missing", 0
         for place in np.flatnonzero(self._fitted.matters & missing.any(axis=0)).tolist():
             name, rows = quoted(self._fitted.recipe.inputs[place].name), missing[:, place]
             texts = np.array([f"{name} is missing", f"{name} is implausible"], object)

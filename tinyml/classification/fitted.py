@@ -41,6 +41,7 @@ class Predictions(NamedTuple):
     probabilities: Floats
     missing: NDArray[np.bool_]
     implausible: NDArray[np.bool_]  # Missing, though a reading was given.
+    lacks_time: NDArray[np.bool_]  # Where the model has history, and the row no time.
 
     def rows(self, rows: Any) -> Predictions:
         return Predictions(*(array[rows] for array in self))
@@ -120,7 +121,8 @@ class Fitted:
         """In the order of `joined.rows`."""
         recipe, readings = self.recipe, joined.rows.readings
         if not len(readings):
-            return Predictions(np.empty((0, len(self.classes))), *[np.isnan(readings)] * 2)
+            no_flags = np.isnan(readings)
+            return Predictions(np.empty((0, len(self.classes))), no_flags, no_flags, no_flags[:, 0])
         if recipe.needs_times:
             self._check_history(joined.rows, report)
         believed = without_faults(
@@ -134,7 +136,12 @@ class Fitted:
         """`given` has the readings of `rows` as they were before they were judged."""
         filled, missing = self.recipe.filled(believed)
         probabilities = self.estimator.predict_proba(self.recipe.matrix(believed, filled, rows))
-        return Predictions(probabilities, missing[rows], missing[rows] & ~np.isnan(given))
+        lacks_time = np.zeros(len(given), bool)
+        if self.recipe.needs_times and believed.times is not None:
+            lacks_time = believed.times[rows] == NO_TIME
+        return Predictions(
+            probabilities, missing[rows], missing[rows] & ~np.isnan(given), lacks_time
+        )
 
     def _check_history(self, rows: Rows, report: Report) -> None:
         history, times = self.recipe.history, rows.times

@@ -12,6 +12,7 @@ own reading, and `n` a term's size:
     sine, cosine   of the local time of day, with n cycles a day.
     after    1 from n o'clock to midnight.
     weekend  1 on Saturday and Sunday.
+    every    1 in one cell of every n, by the local clock: the one at the term's `offset`.
 
 With no x, `change` and `moved` are 0 and `mean` is that of the earlier cells, or the median.
 """
@@ -32,7 +33,8 @@ from tinyml.runtime.model_file.fields import Fields
 
 BRIDGE = 3  # For so many cells, a missing reading's last value is a better guess than the median.
 MOST_CELLS = 1440
-OF_AN_INPUT, OF_THE_TIME = ("change", "mean", "moved"), ("sine", "cosine", "after", "weekend")
+OF_AN_INPUT = ("change", "mean", "moved")
+OF_THE_TIME = ("sine", "cosine", "after", "weekend", "every")
 _THURSDAY = 3  # The weekday of 1 January 1970.
 
 
@@ -40,6 +42,7 @@ class Term(NamedTuple):
     kind: str
     size: int = 1
     input: int = -1  # Its place among the model's inputs. -1 for a term of the time.
+    offset: int = 0
 
     @property
     def cells(self) -> int:
@@ -73,6 +76,8 @@ class History:
             return f"{inputs[term.input].name}, {what} {spell_duration(term.size * self.step)}"
         if term.kind == "weekend":
             return "weekend"
+        if term.kind == "every":
+            return f"time of day, once in {spell_duration(term.size * self.step)}"
         if term.kind == "after":
             return f"time of day, after {term.size:02}:00"
         hours = (np.arange(term.size) + (term.kind == "sine") / 4) * 24 / term.size
@@ -114,14 +119,23 @@ class History:
         own_ticks = np.where(is_timed, self.ticks(times[rows]), NO_TIME // 2)
         local = clock.local(np.where(is_timed, times[rows], 0)) if self.uses_clock else times[rows]
         pasts: dict[int, _Past] = {}
-        for column, (kind, size, place) in zip(out.T, self.terms, strict=True):
+        for column, (kind, size, place, offset) in zip(out.T, self.terms, strict=True):
             if kind in OF_THE_TIME:
-                column[:] = _of_the_time(kind, size, local) * is_timed
+                column[:] = self._of_the_time(kind, size, offset, local) * is_timed
                 continue
             if place not in pasts:
                 readings = believed[first:, place]
                 pasts = {place: _Past(inputs[place], ticks, readings, own_ticks, current[:, place])}
             column[:] = getattr(pasts[place], kind)(size)
+
+    def _of_the_time(self, kind: str, size: int, offset: int, local: Integers) -> Any:
+        if kind == "weekend":
+            return (local // DAY + _THURSDAY) % 7 >= 5
+        if kind == "after":
+            return local % DAY >= size * HOUR
+        if kind == "every":
+            return self.ticks(local) % size == offset
+        return (np.sin if kind == "sine" else np.cos)(local % DAY * (2 * np.pi * size / DAY))
 
     def to_fields(self) -> dict[str, Any]:
         return vars(self) | {"terms": [term._asdict() for term in self.terms]}
@@ -131,23 +145,17 @@ class History:
         step, phase, terms = fields.take("step", int), fields.take("phase", int), []
         numeric = [place for place, each in enumerate(inputs) if not each.sensor.categories]
         for saved in map(fields.group, fields.items("terms", dict)):
-            term = Term(saved.take("kind", str), saved.take("size", int), saved.take("input", int))
+            term = Term(
+                saved.take("kind", str), *(saved.take(name, int) for name in Term._fields[1:])
+            )
             places = numeric if term.kind in OF_AN_INPUT else [-1] * (term.kind in OF_THE_TIME)
-            if term.input not in places or not 0 < term.size <= MOST_CELLS:
+            if term.input not in places or not 0 <= term.offset < term.size <= MOST_CELLS:
                 raise ValueError(f"its history has an impossible term, {term}")
             terms.append(term)
         is_patient = all(0 <= each.sensor.patience <= MOST_CELLS for each in inputs)
         if not (0 <= phase < step <= LONGEST_DURATION and is_patient):
             raise ValueError("its history has impossible times")
         return cls(step, phase, tuple(terms))
-
-
-def _of_the_time(kind: str, size: int, local: Integers) -> Any:
-    if kind == "weekend":
-        return (local // DAY + _THURSDAY) % 7 >= 5
-    if kind == "after":
-        return local % DAY >= size * HOUR
-    return (np.sin if kind == "sine" else np.cos)(local % DAY * (2 * np.pi * size / DAY))
 
 
 class _Past:

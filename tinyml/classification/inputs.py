@@ -54,7 +54,8 @@ class Input:
             for place, share in enumerate(self.usual):
                 out[:, place] = np.where(missing, share, readings == place)
         else:
-            out[:, 0] = np.where(missing, self.usual[0], readings)
+            out[:, 0] = readings
+            np.copyto(out[:, 0], self.usual[0], where=missing)
             out[:, 1:] = missing[:, None]
 
     def to_fields(self) -> dict[str, Any]:
@@ -108,9 +109,12 @@ def _numbers_machines(name: str, numbers: Floats) -> bool:
 
 
 def learn_input(sensor: Sensor, believed: Floats, may_flag: bool) -> Input:
-    known = believed[~np.isnan(believed)]
+    is_missing = np.isnan(believed)
+    missing = int(np.count_nonzero(is_missing))
+    known = believed[~is_missing] if missing else believed
     if sensor.categories:
         counts = np.bincount(known.astype(np.intp), minlength=sensor.width)
         return Input(sensor, tuple((counts / counts.sum()).tolist()))
-    median = float(np.median(known)) if len(known) else 0.0
-    return Input(sensor, (median,), may_flag and len(believed) - len(known) >= FEWEST_ROWS)
+    ordered = np.sort(known) if len(known) else np.zeros(1)  # Faster than `np.median`.
+    median = float(ordered[len(ordered) // 2] / 2 + ordered[(len(ordered) - 1) // 2] / 2)
+    return Input(sensor, (median,), may_flag and missing >= FEWEST_ROWS)

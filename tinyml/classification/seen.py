@@ -23,11 +23,14 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 def row_hashes(columns: Iterable[NDArray[Any]]) -> Hashes:
     """Equal for rows that are equal in single precision."""
-    hashes: Any = _GOLDEN_RATIO
+    hashes: Any = np.uint64(1)
     for column in columns:
         with np.errstate(over="ignore"):
-            plain = np.where(np.isnan(column), np.nan, column + 0.0).astype(np.float32)
-        hashes = (hashes ^ plain.view(np.uint32).astype(np.uint64)) * _GOLDEN_RATIO
+            plain = column.astype(np.float32)
+        plain += 0  # Zero and NaN each get one pattern of bits.
+        plain[np.isnan(plain)] = np.nan
+        hashes = hashes ^ plain.view(np.uint32).astype(np.uint64)
+        hashes *= _GOLDEN_RATIO
         hashes ^= hashes >> np.uint64(32)
     return np.asarray(hashes)
 

@@ -84,6 +84,18 @@ def candidates(
     return [t for t in terms if is_asked_for(t)], [t for t in terms if not is_asked_for(t)]
 
 
+def rhythms(history: History, local_times: Integers, codes: Codes) -> list[Term]:
+    """A controller may act only every so often. For each period, the cell in which it acts most."""
+    ticks = history.ticks(local_times[codes != np.bincount(codes).argmax()])
+    periods = (period for period in _ROUND_STEPS if period % history.step == 0)
+    sizes = (period // history.step for period in periods if history.step < period <= DAY)
+    return [
+        Term("every", size, offset=int(np.bincount(ticks % size, minlength=1).argmax()))
+        for size in sizes
+        if size <= MOST_CELLS
+    ]
+
+
 def sample_rows(codes: Codes, columns: int = 1, most: int = _MOST_ROWS) -> tuple[Indices, Floats]:
     """A few thousand rows, in order, and how many rows each stands for.
 

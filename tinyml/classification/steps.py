@@ -25,6 +25,7 @@ FEWEST_CHANGES = 20
 _FEWEST_OF_A_SIZE, _MOST_SIZES_EACH_WAY = 5, 6
 # A change over so many times the largest usual step is a glitch, or a change of regime.
 _LARGEST_STEP = 3
+_FINEST = 1e-4  # Leaves out the noise of single precision, and of converted units.
 _WORDS = {
     word: size
     for size, spellings in {
@@ -43,6 +44,7 @@ class Steps:
     set_point: Sensor
     sizes: tuple[float, ...]  # Rising, with 0 among them.
     longest_interval: int  # Rows further apart have a gap between them.
+    resolution: float = _FINEST  # Changes are rounded to this.
 
     @classmethod
     def learn(
@@ -53,6 +55,9 @@ class Steps:
         intervals = np.diff(times[~np.isnan(numbers) & (times != NO_TIME)])
         steps = cls(sensor, (0.0,), _longest_interval(intervals[intervals > 0]))
         _, changes = steps._changes(times, numbers, Clock(None), Report())
+        if (resolution := _resolution(changes, sensor)) > _FINEST:
+            report.caution(f"{quoted(name)} flickers, so its changes are rounded to {resolution:g}")
+        changes = _rounded(changes, resolution)
         real = changes[changes != 0]
         if len(real) < FEWEST_CHANGES:
             raise report.error(
@@ -66,7 +71,7 @@ class Steps:
                 "measurement; give the column of the set-point that operators chose"
             )
         usual = [*-_usual_sizes(-real[real < 0])[::-1], 0.0, *_usual_sizes(real[real > 0])]
-        return cls(sensor, tuple(map(float, usual)), steps.longest_interval), numbers
+        return cls(sensor, tuple(map(float, usual)), steps.longest_interval, resolution), numbers
 
     @property
     def names(self) -> list[str]:
@@ -111,8 +116,7 @@ class Steps:
                 f"{quoted(self.set_point.name)}: no step is taken from {count(gaps, 'gap')} of "
                 f"over {spell_duration(self.longest_interval)}"
             )
-        # Four decimals leave out the noise of single precision, and of converted units.
-        return rows[:-1][follows], np.diff(believed[rows])[follows].round(4)
+        return rows[:-1][follows], _rounded(np.diff(believed[rows])[follows], self.resolution)
 
     def to_fields(self) -> dict[str, Any]:
         return vars(self) | {"set_point": self.set_point.to_fields(), "sizes": list(self.sizes)}
@@ -124,7 +128,9 @@ class Steps:
         is_rising = np.isfinite(sizes).all() and (np.diff(sizes) > 0).all()
         if sensor.categories or 0 not in sizes or not is_rising or not 0 < longest < 2**62:
             raise ValueError("its steps are impossible")
-        return cls(sensor, tuple(sizes), longest)
+        if not 0 < (resolution := fields.take("resolution", float)) <= 1:
+            raise ValueError("its steps have an impossible resolution")
+        return cls(sensor, tuple(sizes), longest, resolution)
 
 
 def usual_interval(intervals: Integers) -> tuple[int, bool]:
@@ -138,6 +144,22 @@ def _longest_interval(intervals: Integers) -> int:
     """In an even log one missing row is a gap, as two decisions may lie in it."""
     usual, is_even = usual_interval(intervals)
     return usual * 3 // 2 if is_even else usual * 3
+
+
+def _rounded(changes: Floats, resolution: float) -> Floats:
+    return np.asarray((np.rint(changes / resolution) * resolution).round(4))
+
+
+def _resolution(changes: Floats, set_point: Sensor) -> float:
+    """A set-point that is read from an analogue signal flickers, by far less than any step."""
+    sizes, level = np.abs(changes), max(abs(set_point.limits.least), abs(set_point.limits.most))
+    for resolution in (0.01, 0.05, 0.1):
+        flickers = np.count_nonzero((sizes > 0) & (sizes < resolution / 2))
+        steps = np.count_nonzero(sizes > 1.5 * resolution)
+        is_clear_between = flickers + steps == np.count_nonzero(sizes)
+        if flickers and steps >= FEWEST_CHANGES and is_clear_between and resolution < level / 50:
+            return resolution
+    return _FINEST
 
 
 def _usual_sizes(changes: Floats) -> Floats:

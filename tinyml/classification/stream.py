@@ -15,6 +15,7 @@ from tinyml.readings.faults import Hindsight
 from tinyml.readings.log import CONFIRMING_ROWS, rows_before_leap
 from tinyml.readings.messages import NOT_GIVEN, MessageReader
 from tinyml.readings.report import Report, listed, quoted
+from tinyml.readings.sensors import screen_for
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats
 
 _OPEN_ROWS = 16  # A late row can still take its place among so many.
@@ -36,7 +37,9 @@ class DecisionStream:
         self._fitted, self._policy, self._recipe = fitted, policy, fitted.recipe
         self._sensors = [each.sensor for each in fitted.recipe.inputs]
         self._messages = MessageReader(self._sensors)
-        self._ends = np.cumsum([sensor.width for sensor in self._sensors])
+        self._message_screen = screen_for(self._sensors)
+        self._widths = np.array([sensor.width for sensor in self._sensors])
+        self._ends = self._widths.cumsum()
         self.reset()
 
     def reset(self) -> None:
@@ -66,7 +69,8 @@ class DecisionStream:
         else:
             predictions, verdicts = self._alone(time, row)
             doubt = "the row came too late for its history"
-        self._messages.report_faults(row, verdicts, self._recipe.screen, clock, time, report)
+        by_channel = row.repeat(self._widths), verdicts.repeat(self._widths)
+        self._messages.report_faults(*by_channel, self._message_screen, clock, time, report)
         self._report_missing(predictions, clock.spell(time), report)
         self.probabilities = predictions.probabilities[0]
         report.warn()

@@ -68,8 +68,6 @@ def as_table(cells: Any, needs_times: bool, source: str = "") -> Table:
         stamps = columns[names[0]]
     else:
         return table
-    if not len(stamps):
-        return table
     try:
         clock, times = _instants(stamps, quoted(names[0]) if names else "the index")
     except ValueError as error:
@@ -109,7 +107,9 @@ def _instants(stamps: Any, what: str) -> tuple[Clock, Integers]:
     if stamps.dtype.kind in "iuf":
         known = ~np.isnan(stamps)
     else:
-        known = np.array([str(cell) not in ("", "None", "nan", "NaT", "<NA>") for cell in stamps])
+        known = np.array(
+            [str(cell) not in ("", "None", "nan", "NaT", "<NA>") for cell in stamps], bool
+        )
     clock, times = Clock(None), np.full(len(stamps), NO_TIME)
     if known.any():
         clock, times[known] = instants_of(stamps[known], what)

@@ -13,21 +13,18 @@ from numpy.typing import NDArray
 from tinyml.classification import selection
 from tinyml.classification.examples import Examples, Settings
 from tinyml.classification.fitted import Fitted, effects_of, inputs_that_matter
-from tinyml.classification.history import MOST_CELLS, History, Term
-from tinyml.classification.inputs import learn_input, learn_sensor
+from tinyml.classification.history import Term
 from tinyml.classification.leaks import report_leaks
-from tinyml.classification.recipe import Recipe, Rows, screen_of, without_faults
+from tinyml.classification.recipe import Recipe, Rows
 from tinyml.classification.seen import Seen, row_hashes
+from tinyml.classification.survey import survey
 from tinyml.classification.table import NO_TIME
 from tinyml.classification.weights import Restraint, fit_softmax
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.models.estimators.targets import weights_of_classes
-from tinyml.readings.clock import Integers, spell_duration
-from tinyml.readings.deciding import for_decisions, learn_set_point
-from tinyml.readings.faults import Hindsight
+from tinyml.readings.clock import spell_duration
 from tinyml.readings.labels import Codes, Labelled, labelled
 from tinyml.readings.report import Report, count, listed, quoted
-from tinyml.readings.sensors import Sensor
 from tinyml.runtime.arrays import Floats, Indices
 
 _ROWS_FOR_LEAKS = 1000
@@ -38,12 +35,16 @@ def learn(examples: Examples, settings: Settings, report: Report, is_copy: bool 
     if not settings.has_history and (examples.labels.codes < 0).any():
         examples = examples.rows(examples.labels.codes >= 0)
     labels, times = _present_classes(examples, report), examples.table.times
-    recipe, given, believed = _learn_inputs(examples, settings, report)
+    rows: Indices | slice = slice(None)
+    cells = None
+    if settings.has_history and times is not None:
+        rows = np.flatnonzero((labels.codes >= 0) & (times != NO_TIME))
+        cells = selection.cells_for(times[rows], settings.history)
+    recipe, given, believed = survey(examples, cells, report)
     filled, missing = recipe.filled(believed)
     recipe.report_missing(missing, report)
     factors = _class_factors(settings.class_weight, labels)
     restraint = Restraint(1.0 if settings.C is None else float(settings.C))
-    rows = slice(None) if recipe.history is None else _timed(labels, times)
     if not isinstance(rows, slice):
         search = _Search(believed, filled, missing, labels.codes, rows)
         recipe, rows = search.choose_terms(recipe, examples, settings)
@@ -57,7 +58,7 @@ def learn(examples: Examples, settings: Settings, report: Report, is_copy: bool 
     if is_copy:
         seen = Seen(np.empty((0, 2), np.int64), np.empty(0, np.uint64), False)
     else:
-        seen = Seen.of(times, row_hashes([*given.T, labels.codes])[labels.codes >= 0])
+        seen = Seen.of(times, row_hashes([*given, labels.codes])[labels.codes >= 0])
         sample, _ = selection.sample_rows(codes, most=_ROWS_FOR_LEAKS)
         suspects = _suspects(recipe, examples, matrix[sample], filled[rows][sample])
         report_leaks(suspects, codes[sample], report)
@@ -85,78 +86,6 @@ def _present_classes(examples: Examples, report: Report) -> Labelled:
             f"{quoted(examples.target)} has {found}; at least two classes are needed"
         )
     return Labelled(np.append(present.cumsum() - 1, -1)[labels.codes], names)
-
-
-def _timed(labels: Labelled, times: Any) -> Indices:
-    return np.flatnonzero((labels.codes >= 0) & (times != NO_TIME))
-
-
-def _learn_inputs(
-    examples: Examples, settings: Settings, report: Report
-) -> tuple[Recipe, Floats, Rows]:
-    """A recipe with no terms yet, and its readings as they were given and as they are believed."""
-    table = examples.table
-    times = table.times if settings.has_history or _is_series(table.times) else None
-    sensors, given = _learn_sensors(examples, times, report)
-
-    def judged(rows: Rows) -> Rows:
-        screen = screen_of(sensors)
-        return without_faults(rows, times is not None, screen, Hindsight.FULL, table.clock, report)
-
-    believed = judged(Rows(table.times, given))
-    sensors = [replace(s, limits=for_decisions(s, len(given), times is not None)) for s in sensors]
-    if times is not None:  # In a noisy log, the first limits let a sensor drift to an error code.
-        believed = judged(believed)
-    history = None
-    if settings.has_history and times is not None:
-        history = selection.cells_for(times[_timed(examples.labels, times)], settings.history)
-        sensors = [
-            replace(each, patience=_patience(history, times, readings))
-            for each, readings in zip(sensors, given.T, strict=True)
-        ]
-    inputs = tuple(
-        learn_input(sensor, readings, may_flag=history is None)
-        for sensor, readings in zip(sensors, believed.readings.T, strict=True)
-    )
-    return Recipe(inputs, table.clock, times is not None, history), given, believed
-
-
-def _is_series(times: Integers | None) -> bool:
-    """Rows that mostly share their times are of several machines, or have only a date."""
-    return times is not None and int((times[1:] == times[:-1]).sum()) < len(times) / 4
-
-
-def _learn_sensors(
-    examples: Examples, times: Integers | None, report: Report
-) -> tuple[list[Sensor], Floats]:
-    table, learnt = examples.table, []
-    for name, column in table.columns.items():
-        unit = table.units.get(name, "")
-        if name == examples.target:  # Its faults were reported with its steps.
-            learnt.append(learn_set_point(name, column, unit, Report()))
-        elif found := learn_sensor(name, column, unit, _known(times), name in table.held, report):
-            learnt.append(found)
-    if not learnt:
-        raise report.error("no category of the inputs has enough rows to learn from")
-    return [sensor for sensor, _ in learnt], np.array([readings for _, readings in learnt]).T
-
-
-def _known(times: Integers | None) -> Integers | None:
-    """For learning limits, rows with no time count as from the first moment."""
-    if times is None or times[0] != NO_TIME:
-        return times
-    return np.maximum(times, times[np.argmax(times != NO_TIME)])
-
-
-def _patience(history: History, times: Integers, readings: Floats) -> int:
-    """For how many cells a reading is current: 0, unless its sensor is slower than the rows."""
-    is_read = ~np.isnan(readings) & (times != NO_TIME)
-    if is_read.mean() > 0.9:
-        return 0
-    rows = np.flatnonzero(is_read)
-    if len(rows) < 3 or np.median(np.diff(rows)) == 1:
-        return 0
-    return min(int(np.quantile(np.diff(history.ticks(times[rows])), 0.9)), MOST_CELLS)
 
 
 def _class_factors(class_weight: Any, labels: Labelled) -> Floats | None:
@@ -195,6 +124,9 @@ class _Search:
         set_point = examples.target if settings.steps else None
         asked, offered = selection.candidates(
             recipe.inputs, set_point, step, settings.history, length
+        )
+        offered += selection.rhythms(
+            recipe.history, recipe.clock.local(times), self._codes[self.labelled]
         )
         rows = self._rows_with(np.ones(len(recipe.inputs), bool))
         rows = rows[selection.sample_rows(self._codes[rows], len(offered))[0]]
@@ -282,6 +214,5 @@ def _suspects(
 
 
 def _spreads(matrix: Floats) -> Floats:
-    """Each column's standard deviation, without overflow."""
-    sizes = [float(np.abs(column).max()) or 1.0 for column in matrix.T]
-    return np.array([(c / size).std() * size for c, size in zip(matrix.T, sizes, strict=True)])
+    """Each column's standard deviation. The softmax has refused numbers too large to square."""
+    return np.array([column.std() for column in matrix.T])

@@ -28,6 +28,7 @@ from tinyml.readings.sensors import unit_given
 Flags = NDArray[np.bool_]
 
 _FEWEST_ROWS = 10
+_ROWS_OF_PAST = 10_000  # Enough to tell a stuck sensor.
 _PARTS = 5  # One fold alone holds out one of so many parts.
 
 
@@ -52,7 +53,9 @@ def held_out_scores(
         try:
             copy = learn(examples.rows(training), settings, Report(), is_copy=True)
             # Earlier rows are the held-out ones' past, as they would be in use.
-            shown = slice(np.flatnonzero(held)[-1] + 1) if copy.recipe.is_series else held
+            first, last = np.flatnonzero(held)[[0, -1]]
+            series = slice(0 if copy.recipe.history else max(first - _ROWS_OF_PAST, 0), last + 1)
+            shown = series if copy.recipe.is_series else held
             joined = copy.join([examples.rows(shown).table], Report())
             predictions = copy.predict(joined, Report()).rows(held[shown])
         except ValueError as error:
@@ -80,10 +83,9 @@ def _folds_over_time(has_label: Flags, times: Integers, folds: int) -> list[tupl
     ordered = times[has_label & (times != NO_TIME)]
     if 2 * len(ordered) < has_label.sum() or ordered[0] == ordered[-1]:
         return []
-    share = min(folds / _PARTS, 0.5)
-    firsts = ordered[
-        (len(ordered) * (1 - share + share * np.arange(folds) / folds)).astype(np.intp)
-    ]
+    # A fold has a fifth of the rows, but all together have at most half.
+    parts = max(_PARTS, 2 * folds)
+    firsts = ordered[len(ordered) * np.arange(parts - folds, parts) // parts]
     second_instant = ordered[ordered.searchsorted(ordered[0], "right")]
     starts = times.searchsorted(np.unique(np.maximum(firsts, second_instant))).tolist()
     rows = np.arange(len(times))
@@ -100,10 +102,13 @@ def _folds_at_random(examples: Examples, folds: int) -> list[tuple[Any, Flags]]:
     by_class = shuffled[np.argsort(labels.codes[shuffled].astype(np.int16), kind="stable")]
     rows = by_class[labels.codes[by_class] >= 0]
     columns = (c.codes if isinstance(c, Labelled) else c for c in examples.table.columns.values())
-    _, firsts, group = np.unique(row_hashes(columns)[rows], return_index=True, return_inverse=True)
-    if repeats_by_nature(len(firsts), len(rows)):
-        firsts = group = np.arange(len(rows))
-    part_of_group = (firsts.argsort().argsort() + 1) % parts
+    hashes = row_hashes(columns)[rows]
+    distinct = 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
+    place = group = np.arange(len(rows))
+    if distinct < len(rows) and not repeats_by_nature(distinct, len(rows)):
+        _, firsts, group = np.unique(hashes, return_index=True, return_inverse=True)
+        place = firsts.argsort().argsort()
+    part_of_group = (place + 1) % parts
     # A class's only row is needed for training.
     part_of_group[group[labels.counts()[labels.codes[rows]] == 1]] = -1
     part = np.full(len(labels), -1)
@@ -114,9 +119,9 @@ def _folds_at_random(examples: Examples, folds: int) -> list[tuple[Any, Flags]]:
 def _outcomes(
     fitted: Fitted, predictions: Predictions, labels: list[str], truth: Codes, previous: Codes
 ) -> Outcomes:
-    probabilities, missing, _ = predictions
+    probabilities, missing, _, lacks_time = predictions
     predicted = Labelled(probabilities.argmax(axis=1), fitted.classes).codes_in(labels)
-    is_complete = np.asarray(~missing[:, fitted.matters].any(axis=1))
+    is_complete = ~(lacks_time | missing[:, fitted.matters].any(axis=1))
     return Outcomes(truth, predicted, probabilities.max(axis=1), is_complete, previous)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from tinyml.readings.cells import Column, numbers_in
 from tinyml.readings.clock import Integers
-from tinyml.readings.learning import is_state, learn_limits
+from tinyml.readings.learning import is_state, kind_named, learn_limits
 from tinyml.readings.limits import Limits
 from tinyml.readings.report import Report
 from tinyml.readings.sensors import Sensor
@@ -32,10 +32,14 @@ def learn_input_sensor(
     is_zero, limits = numbers == 0, sensor.limits
     if len(numbers) < _FEWEST_ROWS:
         return sensor, numbers
-    if is_zero.any() and limits.least == 0 and not is_state(is_zero, times is not None):
+    if limits.least == 0 and is_zero.any():
         others = np.where(is_zero, np.nan, numbers)
-        limits = learn_limits(name, sensor.unit, others, times, held=held)
-    if _keeps_from_zero(limits):
+        running = learn_limits(name, sensor.unit, others, times, held=held)
+        # Unless its name says that it can switch off, a quantity that is held so tightly cannot.
+        is_held_tightly = running.least > running.most / 2 and not kind_named(name, sensor.unit)
+        if (is_held_tightly and is_zero.mean() < 0.5) or not is_state(is_zero, times is not None):
+            limits = running
+    if _keeps_from_zero(limits) and limits.most > limits.least:
         sensor = replace(sensor, limits=_without_zero(limits))
     return sensor, numbers
 
