@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tinyml._native.steps import is_finite
-from tinyml.models.layers.network import stored_states
 from tinyml.models.layers.network.plan import Plan
+from tinyml.models.layers.network.predictor import Predictor
+from tinyml.models.layers.network.stored_states import from_vector, is_vector, to_vector
 from tinyml.models.layers.network.stream import streamed_operations
 from tinyml.models.layers.sequences import StepsError
 from tinyml.models.layers.stream import as_reading, refuse_reading
 from tinyml.runtime.arrays import Floats, whole_number
 
-if TYPE_CHECKING:
-    from tinyml.models.layers.network.network import Network
-
 
 class ReplayStream:
     """Made by a network's `stream()`. `step(x)` takes one reading and gives the output."""
 
-    def __init__(self, network: Network, batch_size: int | None, window: int) -> None:
+    def __init__(self, network: Predictor, batch_size: int | None, window: int) -> None:
         self.network, self.batch_size, self.window = network, batch_size, window
         self._rows = 1 if batch_size is None else whole_number(batch_size, "batch_size")
         self._reading_shape = (self._rows, network.input_size)[batch_size is None :]
@@ -65,14 +63,14 @@ class ReplayStream:
     def state(self) -> Floats:
         """The latest readings, as one vector. Assign it back to continue from it."""
         latest = self._readings[self._end - self.window : self._end]
-        return stored_states.to_vector([latest], self.window, self._rows, self._seen)
+        return to_vector([latest], self.window, self._rows, self._seen)
 
     @state.setter
     def state(self, state: Any) -> None:
-        if not stored_states.is_vector(state):
+        if not is_vector(state):
             raise ValueError("state must be the vector that such a stream's `state` gave")
         latest = self._readings[: self.window]
-        (latest[...],), seen = stored_states.from_vector(state, [latest], self.window, self._rows)
+        (latest[...],), seen = from_vector(state, [latest], self.window, self._rows)
         self._end, self._seen = self.window, min(seen, self.window)
 
     def reset(self) -> None:

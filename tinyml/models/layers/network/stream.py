@@ -8,7 +8,7 @@ batch. The oldest has then seen exactly the latest W readings, gives the output,
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,27 +17,31 @@ from tinyml._native.steps import add, slide
 from tinyml.models.layers.convolution import Conv1D
 from tinyml.models.layers.dense import run_of
 from tinyml.models.layers.masking import Masking
-from tinyml.models.layers.network import states, stored_states
 from tinyml.models.layers.network.operations import Operation, Operations, flattened, operations_of
+from tinyml.models.layers.network.predictor import Predictor
 from tinyml.models.layers.network.stages import Start, dtype_after, grouped
+from tinyml.models.layers.network.states import given_starts
+from tinyml.models.layers.network.stored_states import (
+    LayerStates,
+    from_vector,
+    is_vector,
+    to_vector,
+)
 from tinyml.models.layers.recurrent import Recurrent
 from tinyml.models.layers.reshaping import LastStep
 from tinyml.models.layers.residual import Residual
 from tinyml.models.layers.stream import Stream, as_reading, refuse_reading
 from tinyml.runtime.arrays import Floats, FloatType, as_floats, require_finite, whole_number
 
-if TYPE_CHECKING:
-    from tinyml.models.layers.network.network import Network
 
-
-def streamed_operations(network: Network) -> Operations:
+def streamed_operations(network: Predictor) -> Operations:
     """Where the output has a step for each reading, a stream gives only the latest."""
     if network._gives_steps and all(it.keeps_steps for it in network._operations):
         return operations_of(network.layers, "last")
     return network._operations
 
 
-def steps_singly(network: Network, window: int) -> bool:
+def steps_singly(network: Predictor, window: int) -> bool:
     """Whether a `NetworkStream` can serve this window."""
     operations = streamed_operations(network)
     return _obstacle(operations, network._starts) is None and _fits_window(operations, window)
@@ -100,7 +104,7 @@ class _Past:
 class NetworkStream(native.Relay):
     """Made by a network's `stream()`. `step(x)` takes one reading and gives the output."""
 
-    def __init__(self, network: Network, batch_size: int | None, window: int | None) -> None:
+    def __init__(self, network: Predictor, batch_size: int | None, window: int | None) -> None:
         operations = streamed_operations(network)
         if obstacle := _obstacle(operations, network._starts):
             raise ValueError(
@@ -228,16 +232,16 @@ class NetworkStream(native.Relay):
         """
         pasts = [past._read_state() for past in self._pasts]
         if self.window is None:
-            return stored_states.LayerStates([it.state for it in self._streams] + pasts, self._rows)
+            return LayerStates([it.state for it in self._streams] + pasts, self._rows)
         arrays = [stream._read_state() for stream in self._streams] + pasts
-        return stored_states.to_vector(arrays, self.window, self._rows, self._turn)
+        return to_vector(arrays, self.window, self._rows, self._turn)
 
     @state.setter
     def state(self, state: Any) -> None:
         holders: list[Stream | _Past] = [*self._streams, *self._pasts]
-        if stored_states.is_vector(state):
+        if is_vector(state):
             like = [holder._read_state() for holder in holders]
-            arrays, seen = stored_states.from_vector(state, like, self.window, self._rows)
+            arrays, seen = from_vector(state, like, self.window, self._rows)
             for holder, array in zip(holders, arrays, strict=True):
                 holder._write_state(array)
             self._turn = seen % (self.window or 1)
@@ -246,9 +250,7 @@ class NetworkStream(native.Relay):
         if self._pasts and hasattr(state, "__len__") and len(state) == len(holders):
             state, pasts = state[:count], list(map(_checked_past, state[count:], self._pasts))
         network = self.network
-        self._start(
-            states.given_starts(state, network._recurrent, network._starts, self.batch_size)
-        )
+        self._start(given_starts(state, network._recurrent, network._starts, self.batch_size))
         for past, array in zip(self._pasts, pasts, strict=False):
             past._write_state(array)
 
