@@ -14,7 +14,7 @@ from tinyml.models.layers.convolution import Conv1D
 from tinyml.models.layers.dense import Dense, Rescale, Stepwise
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Layer, Network
-from tinyml.models.layers.network.network import UNKNOWN
+from tinyml.models.layers.network.predictor import UNKNOWN
 from tinyml.models.layers.network.states import state_columns
 from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import LSTM, Recurrent
@@ -35,7 +35,7 @@ class Chain:
         self._unstackable = {stage for it in handing for stage in (it, it.start)}
         self.layers = self._layers(stages)
         if not any(layer.dtype is not None for layer in leaves(self.layers)):
-            self.layers.insert(0, Rescale(self.source.width, dtype=self.source.dtype))
+            self.layers.append(Rescale(end.width, dtype=end.dtype))  # It says the width and type.
 
     @property
     def recurrent_stages(self) -> list[Stage]:
@@ -64,7 +64,7 @@ class Chain:
     def network(self, window: int | str | None, batch_first: bool = True) -> Network:
         layers, output = _with_implicit_picks(self.layers)
         return Network(
-            layers or [Rescale(self.source.width, dtype=self.source.dtype)],
+            layers,
             "sequence" if self._end.has_steps else output,
             window=window,
             batch_first=batch_first,

@@ -17,7 +17,7 @@ from tinyml.conversion.keras_import.weights import Entry
 from tinyml.conversion.refusals import ConversionError, about, listing, read_source, refusal
 from tinyml.conversion.stages import Stage, side_by_side
 from tinyml.models.layers.network import Network
-from tinyml.models.layers.network.network import UNKNOWN
+from tinyml.models.layers.network.predictor import UNKNOWN
 from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.runtime.arrays import FLOAT32
 
