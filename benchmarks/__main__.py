@@ -9,6 +9,7 @@ from importlib import import_module
 
 SUITES = [
     "forecasting",
+    "chiller",
     "commands",
     "defaults",
     "forward",

@@ -35,7 +35,9 @@ def with_faults(table, target, random):
         low, high = table[name].quantile([0.001, 0.999])
         is_temperature = "temp" in name.lower()
         codes = [-999, -9999, -32768, 2**32 - 1, np.inf] + [-127] * (low > -10 and high < 100)
-        codes += [85, 65535] * is_temperature + [0] * (is_temperature and low > 15)
+        codes += (
+            [65535] * int(high < 2000) + [85] * is_temperature + [0] * (is_temperature and low > 15)
+        )
         wild = high + (abs(high) + high - low) * random.uniform(2e4, 3e4)
         wild = high + random.uniform(150, 300) if is_temperature else wild
         start = len(table) - 1 if number == 0 else random.integers(len(table))
@@ -80,6 +82,27 @@ def test_random_faults_leave_the_clean_answers(cli, request, tmp_path, write_fil
     assert accuracy_of(found) == pytest.approx(accuracy_of(blank), abs=1)
     on_faults, on_gaps = (tinyml.load(model).predict_proba(each) for each in (broken, gaps))
     np.testing.assert_array_equal(on_faults, on_gaps)
+
+
+@pytest.mark.parametrize(
+    ("name", "sensor"), [("plant", "rack_temp"), ("occupancy", "Temperature"), ("occupancy", "CO2")]
+)
+def test_stuck_sensor_and_small_spikes_are_not_learnt(request, name, sensor):
+    path, target, options = TABLES[name]
+    path = request.getfixturevalue("data_dir") / path if isinstance(path, str) else path
+    table, random = tinyml.read_table(path), np.random.default_rng(0)
+    faulty, emptied = table.copy(), table.copy()
+    # At the foot of its range, a quantity that comes in bursts is allowed to rest.
+    start = random.choice(table[: len(table) // 2][sensor].nlargest(len(table) // 8).index)
+    stuck = table.index[start + 1 : start + len(table) // 8]
+    spikes = random.choice(table.index[stuck[-1] + 5 : -5 : 10], 20 * (sensor != "CO2"))
+    faulty.loc[stuck, sensor] = table.loc[start, sensor]
+    faulty.loc[spikes, sensor] += random.choice([-9, 9], len(spikes))
+    emptied.loc[[*stuck, *spikes], sensor] = np.nan
+    model = tinyml.TableClassifier(target, steps=bool(options))
+    expected = model.fit(emptied).predict_proba(table)
+    with pytest.warns(ReadingWarning, match="stuck"):
+        np.testing.assert_allclose(model.fit(faulty).predict_proba(table), expected, atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["chiller", "plant"])

@@ -261,9 +261,7 @@ def test_commands(cli, tmp_path, write_file):
         for part in (example("plant-later")[:50], example("plant-later")[50:])
     ]
     pd.testing.assert_frame_equal(predicted(*halves), predicted(later))
-    assert (
-        "training period: 2024-05-01 00:00:00 to 2024-06-29 23:30:00" in cli("info", model).stdout
-    )
+    assert "trained on: 2024-05-01 00:00:00 to 2024-06-29 23:30:00" in cli("info", model).stdout
 
 
 def test_saved_model_answers_alike(plant_model, cases_dir, tmp_path):

@@ -287,11 +287,14 @@ class TableClassifier(Classifier):
             "target": f"steps of {fitted.target}" if fitted.steps else fitted.target,
             "classes": fitted.classes,
             "inputs": [each.name for each in fitted.recipe.inputs],
+            "ranges": [
+                f"{sensor.name} {sensor.limits.spell_range()} {sensor.unit}".rstrip()
+                for sensor in (each.sensor for each in fitted.recipe.inputs)
+                if not sensor.categories
+            ],
             "history": self.history_,
             "training rows": int(fitted.class_counts.sum()),
-            "training period": [
-                " to ".join(map(clock.spell, ends)) for ends in fitted.seen.periods
-            ],
+            "trained on": [" to ".join(map(clock.spell, ends)) for ends in fitted.seen.periods],
         }
         return {name: value for name, value in lines.items() if value}
 

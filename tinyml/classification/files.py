@@ -42,6 +42,7 @@ def training_table(
         day_first = typed(Order("dmy", is_binding=False))
         if not np.array_equal(_ranks(month_first), _ranks(day_first)):
             raise
+        sheet.report.caution("its dates are taken to be day first; if not, give --time-format")
         return day_first
 
 
@@ -78,12 +79,7 @@ def model_table(
 
 def _times(sheet: Sheet, settings: Options, is_needed: bool) -> dict[str, Any]:
     try:
-        try:
-            times = row_times(sheet, settings)
-        except AmbiguousDateError:
-            if is_needed:
-                raise
-            times = row_times(sheet, settings, Order("dmy", is_binding=False))  # As in training.
+        times = row_times(sheet, settings)
     except ValueError as error:
         if is_needed or settings.time:
             raise

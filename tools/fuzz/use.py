@@ -19,6 +19,11 @@ def chiller_table():
     return tinyml.read_table(ROOT / "examples/chiller.csv", text=["step"], warn=False)
 
 
+@functools.cache
+def plant_log():
+    return tinyml.read_log(ROOT / "examples/plant-later.csv", warn=False).iloc[:20]
+
+
 @contextlib.contextmanager
 def may_refuse():
     try:
@@ -42,6 +47,12 @@ def use(model):
     elif isinstance(model, tinyml.TableClassifier):
         with may_refuse():
             model.predict(chiller_table().iloc[:5])
+        with may_refuse():
+            model.evaluate(plant_log())
+        with may_refuse():
+            stream = model.stream()
+            for time, row in plant_log().iterrows():
+                stream.update(time, row.to_dict())
     elif width := getattr(model, "input_size", None) or getattr(model, "n_features_in_", None):
         for shape in (
             (2, 3, width),
