@@ -203,16 +203,18 @@ class SequenceEstimator(Settings, Estimator):
         final = history.epochs[history.kept - 1].loss / _DIVERGED if history.epochs else 0
         if final > 1 and final > self._trainer(start, coding, seed, None).mean_loss(examples):
             raise DivergenceError
-        if held and may_keep_start and start.linear_path and self.network is None:
-            # What a network adds by chance does harm once the readings drift.
+        model = start.trained(trainer.chain)
+        if held and may_keep_start and self.network is None:
+            # What a network adds to the linear path by chance does harm once the readings drift.
             stretches = [held.take(rows) for rows in evidence.stretches(held.rows)]
             before, after = (
                 np.array([it.mean_loss(stretch) for stretch in stretches])
                 for it in (self._trainer(start, coding, seed, None), trainer)
             )
-            if not evidence.is_clear_gain(before, after):
+            if not (trust := evidence.trust_in_gain(before, after)):
                 return start, history._replace(kept=0)
-        return start.trained(trainer.chain), history
+            model = model.with_head_times(trust)
+        return model, history
 
     def _partial_fit(self, data: Labelled, model: SequenceModel, coding: Any, seed: int) -> Self:
         fitted = self.__sklearn_is_fitted__()

@@ -2,14 +2,15 @@
 
 Sensor readings are mostly linear in their past, and a recurrent cell copies a level badly: it
 saturates outside the range that it was trained on. So the linear part is solved first, exactly,
-and the network learns what is left. Held-out rows choose its lags and its penalty.
+and the network learns what is left. Validation chooses its lags and its penalty.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tinyml.models.estimators.sequence import evidence
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.models.layers.convolution import Conv1D
-from tinyml.models.layers.dense import Dense
+from tinyml.models.training.chain import precision_of
 from tinyml.models.training.examples import Examples
 from tinyml.runtime.arrays import Floats, Indices
 
@@ -28,11 +29,12 @@ _LEAST_ROWS_PER_PART = 256
 _PENALTIES = 10.0 ** np.arange(0, -8, -1)
 _STRENGTHS = 10.0 ** np.arange(-3, 2)
 _MOST_SOFTMAX_NUMBERS = 2**22  # Past this, softmax regression is given every n-th row.
-# More lags or a weaker penalty must lower the held-out loss by this share.
+# More lags, or in softmax regression a weaker penalty, must lower the loss by this share.
 _LEAST_GAIN = 0.02
 # Huber's threshold in normal deviations, and those in a median absolute residual.
 _HUBER_THRESHOLD, _DEVIATIONS_PER_MEDIAN = 1.345, 1.4826
-_REWEIGHTINGS = 4
+_REWEIGHTINGS = 3
+_FOLDS = 4  # Of the training rows. The held-out rows are one more.
 
 
 class LinearPath(NamedTuple):
@@ -47,10 +49,9 @@ class LinearPath(NamedTuple):
 
     def added_to(self, new_model: SequenceModel) -> SequenceModel:
         """A model that gives what this path does, since its own head starts at zero."""
-        head: Any = new_model.layers[-1]
-        silent = Dense.from_weights(np.zeros_like(head.weight))
-        path = Conv1D.from_weights(self.weight, self.bias, padding="causal", dtype=head.dtype)
-        return replace(new_model, layers=(*new_model.layers[:-1], silent), linear_path=path)
+        dtype = precision_of(new_model.layers)
+        path = Conv1D.from_weights(self.weight, self.bias, padding="causal", dtype=dtype)
+        return replace(new_model.with_head_times(0), linear_path=path)
 
 
 class Lagged:
@@ -75,17 +76,22 @@ class Lagged:
 
     def features(self, lags: int, places: slice) -> Floats:
         times = self._latest[places, None] - np.arange(lags)
-        steps = self._batch.x[np.maximum(times, 0), self.rows[places, None]].astype(np.float64)
+        features = np.ones((len(times), 1 + lags * self.inputs))
+        steps = features[:, 1:].reshape(len(times), lags, self.inputs)  # A view.
+        steps[...] = self._batch.x[np.maximum(times, 0), self.rows[places, None]]
         steps[times < 0] = self._scaling[0]
         if not np.isfinite(steps).all():
             raise self._batch.not_finite_error()
-        steps = (steps - self._scaling[0]) * self._scaling[1]
-        return np.column_stack([np.ones(len(times)), steps.reshape(len(times), -1)])
+        steps -= self._scaling[0]
+        steps *= self._scaling[1]
+        return features
 
-    def parts(self, lags: int) -> Iterator[tuple[slice, Floats]]:
+    def parts(self, lags: int, span: range | None = None) -> Iterator[tuple[slice, Floats]]:
         size = max(_NUMBERS_PER_PART // (lags * self.inputs), _LEAST_ROWS_PER_PART)
-        for start in range(0, len(self.rows), size):
-            yield slice(start, start + size), self.features(lags, slice(start, start + size))
+        span = range(len(self.rows)) if span is None else span
+        for start in span[::size]:
+            places = slice(start, min(start + size, span.stop))
+            yield places, self.features(lags, places)
 
     def outputs(self, path: LinearPath) -> Floats:
         outputs, _, lags = path.weight.shape
@@ -97,14 +103,6 @@ class Lagged:
         most = min(int(self._latest.max(initial=-1)) + 1, _MOST_FEATURES // self.inputs)
         return sorted({min(2**power, most) for power in range(most.bit_length() + 1)} - {0})
 
-    def gains_clearly(self, before: Floats, after: Floats) -> bool:
-        """Given two models' losses for each target."""
-        parts = evidence.stretches(np.arange(len(before)))
-        sums = (
-            np.array([(self.weights * it)[part].sum() for part in parts]) for it in (before, after)
-        )
-        return evidence.is_clear_gain(*sums)
-
 
 class _Moments(NamedTuple):
     """Weighted sums of products, from which any ridge fit and its squared error follow."""
@@ -114,26 +112,18 @@ class _Moments(NamedTuple):
     targets: float  # The trace of yᵀWy
 
     @classmethod
-    def of(cls, table: Lagged, lags: int, weights: Floats) -> _Moments:
+    def of(cls, table: Lagged, lags: int, weights: Floats, span: range) -> _Moments:
         size = 1 + lags * table.inputs
         square, mixed = np.zeros((size, size)), np.zeros((size, table.targets.shape[1]))
-        for places, features in table.parts(lags):
+        targets = 0.0
+        for places, features in table.parts(lags, span):
             root = np.sqrt(weights[places, None])
+            y = root * table.targets[places]
             features *= root
             square += features.T @ features
-            mixed += features.T @ (root * table.targets[places])
-        return cls(square, mixed, float(weights @ (table.targets**2).sum(axis=1)))
-
-    def solve(self, size: int, penalty: float) -> Floats:
-        """Ridge regression on the first `size` features. The first, the constant, is free."""
-        square = self.features[:size, :size].copy()
-        spread = square.diagonal() - square[0] ** 2 / square[0, 0]
-        # A feature that is constant here gets a penalty all the same, and so a weight of 0.
-        varies = spread > 1e-12 * square.diagonal()
-        penalties = np.where(varies, penalty * spread, square.diagonal() + 1)
-        penalties[0] = 0
-        square[np.diag_indices(size)] += penalties
-        return np.linalg.solve(square, self.mixed[:size])
+            mixed += features.T @ y
+            targets += float((y**2).sum())
+        return cls(square, mixed, targets)
 
     def error(self, matrix: Floats) -> float:
         size = len(matrix)
@@ -149,36 +139,67 @@ def fit_ridge(training: Lagged, held: Lagged, robust: bool, refit: bool) -> Line
     """
     if not (training.lag_choices() and len(held.rows)):
         return None
-    weights = training.weights, held.weights
-    constant, path, refitted = _best_ridge(training, held, weights)
+    ridge = _best_ridge(training, held, (training.weights, held.weights))
     for _ in range(_REWEIGHTINGS if robust else 0):
-        weights = _huber_weights(training, path), _huber_weights(held, path)
-        constant, path, refitted = _best_ridge(training, held, weights)
-    before, after = (
-        (np.abs(held.targets - predicted) ** (1 if robust else 2)).sum(axis=1)
-        for predicted in (constant, held.outputs(path))
-    )
-    if not held.gains_clearly(before, after):
+        weights = _huber_weights(training, ridge.path), _huber_weights(held, ridge.path)
+        ridge = _best_ridge(training, held, weights)
+    if not ridge.gains_clearly:
         return None
-    return refitted if refit else path
+    return ridge.refitted if refit else ridge.path
 
 
-def _best_ridge(
-    training: Lagged, held: Lagged, weights: tuple[Floats, Floats]
-) -> tuple[Floats, LinearPath, LinearPath]:
-    """The training rows' mean, their best ridge fit, and the same fit to all rows."""
-    choices, inputs = training.lag_choices(), training.inputs
-    own = _Moments.of(training, choices[-1], weights[0])
-    other = _Moments.of(held, choices[-1], weights[1])
-    best, least = (1 + inputs, _PENALTIES[0]), np.inf
-    for size in (1 + lags * inputs for lags in choices):
-        for penalty in _PENALTIES:
-            error = other.error(own.solve(size, penalty))
-            if error < least * (1 - _LEAST_GAIN):
-                best, least = (size, penalty), error
-    both = _Moments(own.features + other.features, own.mixed + other.mixed, 0)
-    path, refitted = (LinearPath.from_matrix(it.solve(*best), inputs) for it in (own, both))
-    return own.mixed[0] / own.features[0, 0], path, refitted
+class _Ridge(NamedTuple):
+    path: LinearPath
+    refitted: LinearPath  # With the held-out rows too.
+    gains_clearly: bool  # On a constant.
+
+
+def _best_ridge(training: Lagged, held: Lagged, weights: tuple[Floats, Floats]) -> _Ridge:
+    """One held-out stretch would choose what suits its own season, so each fold has its turn."""
+    choices, inputs, count = training.lag_choices(), training.inputs, len(training.rows)
+    edges = sorted({count * fold // _FOLDS for fold in range(_FOLDS + 1)})
+    own = [_Moments.of(training, choices[-1], weights[0], range(*it)) for it in pairwise(edges)]
+    every = [*own, _Moments.of(held, choices[-1], weights[1], range(len(held.rows)))]
+
+    def errors_of(size: int, penalties: Iterable[float]) -> Floats:
+        """(folds, penalties). No fold is predicted from the held-out rows."""
+        turns = [(fold, [it for it in own if it is not fold]) for fold in every]
+        return np.array(
+            [
+                [*map(fold.error, _solve(others, size, penalties))]
+                for fold, others in turns
+                if others
+            ]
+        )
+
+    constant = errors_of(1, [0])[:, 0]
+    size, penalty, least = 1 + inputs, _PENALTIES[0], np.full_like(constant, np.inf)
+    for tried in (1 + lags * inputs for lags in choices):
+        errors = errors_of(tried, _PENALTIES)
+        best = errors.sum(axis=0).argmin()
+        if errors[:, best].sum() < least.sum() * (1 - _LEAST_GAIN):
+            size, penalty, least = tried, _PENALTIES[best], errors[:, best]
+    path, refitted = (
+        LinearPath.from_matrix(next(_solve(folds, size, [penalty])), inputs)
+        for folds in (own, every)
+    )
+    return _Ridge(path, refitted, evidence.trust_in_gain(constant, least) > 0)
+
+
+def _solve(folds: list[_Moments], size: int, penalties: Iterable[float]) -> Iterator[Floats]:
+    """Ridge regressions on the first `size` features. The first, the constant, is free."""
+    square, mixed = folds[0].features[:size, :size].copy(), folds[0].mixed[:size].copy()
+    for fold in folds[1:]:
+        square += fold.features[:size, :size]
+        mixed += fold.mixed[:size]
+    diagonal = square.diagonal().copy()
+    spread = diagonal - square[0] ** 2 / square[0, 0]
+    for penalty in penalties:
+        # A feature that is constant here gets a penalty all the same, and so a weight of 0.
+        added = np.where(spread > 1e-12 * diagonal, penalty * spread, diagonal + 1)
+        added[0] = 0
+        np.fill_diagonal(square, diagonal + added)
+        yield np.linalg.solve(square, mixed)
 
 
 def deviation_of(residuals: Floats, robust: bool) -> Floats:
@@ -215,7 +236,9 @@ def fit_softmax(training: Lagged, held: Lagged, classes: int, refit: bool) -> Li
             losses = np.logaddexp.reduce(logits, axis=1) - logits[labels]
             if held.weights @ losses < held.weights @ after * (1 - _LEAST_GAIN):
                 best, after = (lags, strength), losses
-    if best is None or not held.gains_clearly(before, after):
+    parts = evidence.stretches(labels[0])
+    sums = (np.array([held.weights[part] @ it[part] for part in parts]) for it in (before, after))
+    if best is None or not evidence.trust_in_gain(*sums):
         return None
     sample = _softmax_sample([training, held] if refit else [training], best[0])
     return _softmax_path(sample, best[1], training.inputs)

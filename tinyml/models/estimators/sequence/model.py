@@ -10,7 +10,7 @@ import numpy as np
 
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.convolution import Conv1D
-from tinyml.models.layers.dense import Rescale
+from tinyml.models.layers.dense import Dense, Rescale
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.recurrent import Recurrent
@@ -70,6 +70,12 @@ class SequenceModel:
 
     def with_scaling(self, scaling: Floats) -> Self:
         return replace(self, layers=(normaliser(scaling), *self.layers[1:]))
+
+    def with_head_times(self, factor: float) -> Self:
+        """For a model whose last layer is dense and linear."""
+        head: Any = self.layers[-1]
+        scaled = Dense.from_weights(factor * head.weight, factor * head.bias, dtype=head.dtype)
+        return replace(self, layers=(*self.layers[:-1], scaled))
 
     @cached_property
     def network(self) -> Network:
