@@ -98,7 +98,7 @@ def _cells(kind: Any, X: Any, y: Any, figure: Callable[[Any], float], form: str)
     cells = []
     for path in "auto", False:
         found = [figure(kind(linear_path=path, random_state=seed).fit(X, y)) for seed in SEEDS]
-        cells.append(f"{min(found):{form}}–{max(found):{form}}")
+        cells.append("–".join(dict.fromkeys(f"{it:{form}}" for it in (min(found), max(found)))))
     return " | ".join(cells)
 
 

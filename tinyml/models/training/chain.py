@@ -128,9 +128,9 @@ class Chain:
         for n in self._trained:
             old, tensors = layers[n], self._tensors(n, self.parameters)
             if isinstance(old, Dense):
-                options = {"alpha": old.alpha, "dtype": old.dtype}
+                weight, bias = tensors.values()
                 layers[n] = Dense.from_weights(
-                    tensors["weight"], tensors["bias"], old.activation, **options
+                    weight, bias, old.activation, alpha=old.alpha, dtype=old.dtype
                 )
             else:
                 options = {"batch_first": old.batch_first, "variant": old.variant}

@@ -24,7 +24,6 @@ from tinyml.runtime.arrays import Floats, Indices
 
 _MOST_FEATURES = 1024  # Lags × inputs. Solving takes their cube.
 _NUMBERS_PER_PART = 2**15
-_LEAST_ROWS_PER_PART = 256
 # Ridge penalties, as shares of each feature's variance; and softmax regression's C.
 _PENALTIES = 10.0 ** np.arange(0, -8, -1)
 _STRENGTHS = 10.0 ** np.arange(-3, 2)
@@ -67,7 +66,7 @@ class Lagged:
         places, step = known.T.nonzero()
         self.rows: Indices = examples.rows[places]
         self.targets: Floats = examples.targets[step, self.rows].astype(np.float64)
-        self.weights: Floats = np.ones(len(step))
+        self.weights: Floats = np.broadcast_to(1.0, len(step))
         if examples.weights is not None:
             self.weights = examples.weights[step, self.rows, 0].astype(np.float64)
         self._latest = step
@@ -87,7 +86,8 @@ class Lagged:
         return features
 
     def parts(self, lags: int, span: range | None = None) -> Iterator[tuple[slice, Floats]]:
-        size = max(_NUMBERS_PER_PART // (lags * self.inputs), _LEAST_ROWS_PER_PART)
+        # A wide part needs rows enough to repay adding its products to the sums.
+        size = max(_NUMBERS_PER_PART // (lags * self.inputs), lags * self.inputs // 2)
         span = range(len(self.rows)) if span is None else span
         for start in span[::size]:
             places = slice(start, min(start + size, span.stop))
