@@ -72,9 +72,9 @@ def tomorrow(log):
         .reshape(3, -1)
         .mean(axis=0)
         .round(1),
-        "low": 22,
-        "high": np.where((hour >= 22) | (hour < 7), 24.5, 26),
-        "price": np.where((hour >= 17) & (hour < 20), 0.6, 0.15),
+        "low": 21.5,
+        "high": np.where((hour >= 9) & (hour < 16), 27, 24),  # Nobody is at home by day.
+        "price": np.where((hour >= 17) & (hour < 20), 0.06, 0.015),  # Cents for a watt-hour.
     }
     return pd.DataFrame(columns, time)
 
