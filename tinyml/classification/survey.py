@@ -97,7 +97,7 @@ def _known(times: Integers | None) -> Integers | None:
     """For learning limits, rows with no time count as from the first moment."""
     if times is None or times[0] != NO_TIME:
         return times
-    return np.maximum(times, times[np.argmax(times != NO_TIME)])
+    return np.asarray(np.maximum(times, times[np.argmax(times != NO_TIME)]))
 
 
 def _patience(history: History, times: Integers, readings: Floats) -> int:
