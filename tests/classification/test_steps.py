@@ -113,6 +113,16 @@ def test_controller_that_acts_every_half_hour():
     assert len(acts) > 100 and not (acts % 3).any()
 
 
+def test_meter_acts_through_its_changes_alone():
+    log = PLANT["simulate"](20)
+    log["energy_kwh"] = (log["load_kw"] / 7).cumsum()
+    model = fit(log, history="2h")
+    years_later = log.assign(energy_kwh=log["energy_kwh"] + 5e6)
+    np.testing.assert_allclose(
+        model.predict_proba(years_later), model.predict_proba(log), atol=1e-6
+    )
+
+
 def test_row_with_no_time_is_held_back(plant_model):
     log = example("plant-later").reset_index()
     log.loc[9, "time"] = pd.NaT

@@ -7,7 +7,8 @@
     survey         each input's limits and faults in training
     history        trends, means and the time of day
     recipe         from a table's cells, through the rule for readings, to features
-    selection      which history, and how strong a penalty
+    selection      the terms on offer, and the statistics that choose among them
+    search         those choices for one log: its history and its penalty
     weights        the softmax, whose steps may share their weights
     training       examples to a fitted model
     fitted         all that a model has learnt, as data

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyml.classification.steps import Steps
-from tinyml.classification.table import NO_TIME, Table, require_log
+from tinyml.classification.table import NO_TIME, Table, times_of
 from tinyml.readings.cells import Column, as_column, holds_numbers, numbers_in
 from tinyml.readings.clock import Integers
 from tinyml.readings.labels import Labelled, labelled, meaning
@@ -47,43 +47,32 @@ class Examples(NamedTuple):
     steps: Steps | None = None
 
     def rows(self, rows: Any) -> Examples:
-        columns = {name: column[rows] for name, column in self.table.columns.items()}
-        times = None if self.table.times is None else self.table.times[rows]
-        table = self.table._replace(columns=columns, times=times)
-        return self._replace(labels=self.labels[rows], table=table)
+        return self._replace(labels=self.labels[rows], table=self.table.rows(rows))
 
 
 def examples_in(table: Table, settings: Settings, report: Report) -> Examples:
     target = table.find(settings.target)
-    table, cells = _with_inputs(table, target, settings, report), table.columns[target]
-    times = table.times
-    in_order = times is None or (times[1:] >= times[:-1]).all()
-    order = slice(None) if times is None or in_order else np.argsort(times, kind="stable")
+    cells, table = table.columns[target], _with_inputs(table, target, settings, report)
+    order: Any = slice(None)
+    if table.times is not None and (table.times[1:] < table.times[:-1]).any():
+        order = np.argsort(table.times, kind="stable")
+        table = table.rows(order)
     if settings.has_history:
-        require_log(table, "learning steps" if settings.steps else "history")
+        times = times_of(table, "learning steps" if settings.steps else "history")
+        refuse_several_logs(times, table.columns, report)
     if not settings.steps:
         labels = labelled(cells, report.about(quoted(target)))
-        examples = Examples(target, labels, table).rows(order)
         if unlabelled := int((labels.codes < 0).sum()):
             report.caution(f"left out {count(unlabelled, 'row')} with no {quoted(target)}")
         _refuse_measurement(target, labels, report)
-    else:
-        if (column := as_column(cells)) is None:
-            raise report.error(f"{quoted(target)} holds times, and no set-point")
-        examples = Examples(target, Labelled(np.zeros(len(column), np.intp), []), table).rows(order)
-    if (times := examples.table.times) is None or not settings.has_history:
-        return examples
-    refuse_several_logs(times, examples.table.columns, report)
-    if not settings.steps:
-        return examples
-    assert column is not None
+        return Examples(target, labels[order], table)
+    if (column := as_column(cells)) is None:
+        raise report.error(f"{quoted(target)} holds times, and no set-point")
     steps, numbers = Steps.learn(target, column[order], table.units.get(target, ""), times, report)
     labels = steps.labels(times, numbers, table.clock, report)
-    found = ", ".join(
-        f"{n:,} of {name}" for name, n in zip(labels.names, labels.counts(), strict=True)
-    )
-    report.note(f"steps of {quoted(target)}: {found}")
-    return examples._replace(labels=labels, steps=steps)
+    found = zip(labels.counts(), labels.names, strict=True)
+    report.note(f"steps of {quoted(target)}: " + ", ".join(f"{n:,} of {name}" for n, name in found))
+    return Examples(target, labels, table, steps)
 
 
 def _with_inputs(table: Table, target: str, settings: Settings, report: Report) -> Table:

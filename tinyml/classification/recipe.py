@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tinyml.classification.history import History
 from tinyml.classification.inputs import Input, readings_of
-from tinyml.classification.table import NO_TIME, Table, place_of, require_log
+from tinyml.classification.table import NO_TIME, Table, place_of, times_of
 from tinyml.readings.clock import Clock, Integers
 from tinyml.readings.faults import Hindsight, Screen
 from tinyml.readings.limits import Limits
@@ -74,7 +74,7 @@ class Recipe:
     def read(self, table: Table, report: Report) -> Floats:
         """The inputs' readings in their own units, in the table's order and not yet judged."""
         if self.needs_times:
-            require_log(table, "a model with history")
+            times_of(table, "a model with history")
         if self.history and self.history.uses_clock:
             self.clock.require_alike(table.clock.zone is not None, f"{table.source}the table")
         about = table.report_in(report)

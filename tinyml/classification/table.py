@@ -36,6 +36,13 @@ class Table(NamedTuple):
         alias = match_column(name, self.aliases)
         return self.aliases[alias] if alias else find_column(name, self.columns, self.source)
 
+    def rows(self, rows: Any) -> Table:
+        """For columns that are arrays or labels already."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return self._replace(
+            columns=columns, times=None if self.times is None else self.times[rows]
+        )
+
     def report_in(self, report: Report) -> Report:
         """`report`, with the table's source before each line."""
         return report.about(self.source.removesuffix(": ")) if self.source else report
@@ -116,12 +123,13 @@ def _instants(stamps: Any, what: str) -> tuple[Clock, Integers]:
     return clock, times
 
 
-def require_log(table: Table, why: str) -> None:
+def times_of(table: Table, why: str) -> Integers:
     if table.times is None:
         raise ValueError(
             f"{table.source}{why} needs each row's time: a column of times (--time names it), "
             'a DatetimeIndex, or "time" in a dict'
         )
+    return table.times
 
 
 def place_of(row: int, times: Integers | None, clock: Clock) -> str:

@@ -17,7 +17,7 @@ from tinyml.classification.fitted import Fitted, Joined, Predictions
 from tinyml.classification.inputs import readings_of
 from tinyml.classification.scores import Outcomes, Scores, all_labels, previous_labels
 from tinyml.classification.seen import repeats_by_nature, row_hashes
-from tinyml.classification.table import NO_TIME, Table, require_log
+from tinyml.classification.table import NO_TIME, Table, times_of
 from tinyml.classification.training import learn
 from tinyml.models.estimators.targets import as_sample_weight
 from tinyml.readings.clock import Integers
@@ -192,7 +192,7 @@ def _right_answers(
         return labels_in(tables, target)[joined.order]
     sensor, numbers = fitted.steps.set_point, []
     for table in tables:
-        require_log(table, "scoring steps")
+        times_of(table, "scoring steps")
         name = table.find(target)
         unit = unit_given(sensor, name, table.units)
         numbers.append(readings_of(sensor, table.columns[name], unit, report))

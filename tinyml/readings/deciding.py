@@ -72,6 +72,13 @@ def for_decisions(sensor: Sensor, rows: int, in_order: bool) -> Limits:
     )
 
 
+def is_meter(sensor: Sensor) -> bool:
+    """Whether it is a count that only grows, and so was given no upper limit."""
+    return (
+        sensor.limits.high == math.inf and 0 < sensor.limits.most - sensor.limits.least < math.inf
+    )
+
+
 def _keeps_from_zero(limits: Limits) -> bool:
     """A count that starts at 1 does not."""
     return limits.least > (limits.most - limits.least) / 4 and limits.least != 1
