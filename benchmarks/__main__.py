@@ -10,6 +10,7 @@ from importlib import import_module
 SUITES = [
     "forecasting",
     "chiller",
+    "c_export",
     "commands",
     "defaults",
     "forward",

@@ -66,7 +66,7 @@ def run(*command, stdin=b""):
 
 
 def compiled(folder, source, compiler=(*C99, *SANITIZED)):
-    (main := Path(folder) / "main.c").write_text(source)
+    (main := Path(folder) / "main.c").write_text(source, "utf-8")
     run(*compiler, main, "-o", main.with_suffix(""), "-lm")
     return main.with_suffix("")
 

@@ -61,6 +61,7 @@ def with_every_term(log):
     fitted = model._fitted
     terms = [Term(kind, size, n) for kind in OF_AN_INPUT for n in range(3) for size in (1, 7)]
     terms += [Term(kind, size) for kind in OF_THE_TIME for size in (2, 6)]
+    terms += [Term("every", 3, offset=2)]
     history = replace(fitted.recipe.history, terms=tuple(terms))
     recipe = replace(fitted.recipe, history=history, clock=Clock(ZoneInfo("Europe/Berlin")))
     rows = Rows(log["time"].astype("datetime64[us]").astype(np.int64), rows_of(log))

@@ -1,8 +1,19 @@
 """Estimators and imported models in C, in their users' raw units."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from c_export.programs import Program, assert_close, flat, needs_compiler, streamed
+from c_export.programs import (
+    CPP,
+    Program,
+    assert_close,
+    compiled,
+    flat,
+    needs_compiler,
+    run,
+    streamed,
+)
 
 import tinyml
 
@@ -29,6 +40,17 @@ def test_estimators_take_raw_units(tmp_path):
     windows = np.lib.stride_tricks.sliding_window_view(log, 8, 0).swapaxes(1, 2)
     assert_close(program.stream(0, log, ())[7:], regressor.predict(windows))
     assert 'y[2]  "warm"' in program.text(1)
+
+
+def test_quantiles_that_cross_are_put_in_order(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 4, 2)), rng.normal(size=(30, 2))
+    settings = {"loss": "quantile", "quantile": [0.49, 0.5, 0.51], "max_epochs": 1}
+    settings["linear_path"] = False
+    model = tinyml.SequenceRegressor(hidden_size=4, random_state=0, **settings).fit(X, y)
+    program, x = Program(tmp_path, {0: model}), 9 * X[:4]
+    assert not np.allclose(model.to_network().predict(x).ravel(), model.predict(x).ravel())
+    assert_close([program.predict(0, it, (2, 3)) for it in x], model.predict(x))
 
 
 def test_states_go_in_and_out_as_in_the_source(tmp_path):
@@ -67,3 +89,25 @@ def test_public_models_give_their_frameworks_answers(data_dir, tmp_path):
     x = np.vstack(cases["indoor-temperature"]["x"])
     expected, shape = streamed(models["indoor-temperature"].stream(), x)
     assert_close(program.stream("indoor-temperature", x, shape), expected, 1e-4)
+
+
+def test_the_sketch_forecasts_once_its_window_is_full(tmp_path):
+    network = tinyml.Network([tinyml.GRU(3, 4, random_state=0), tinyml.Dense(4, 1)], window=3)
+    tinyml.to_c(network, tmp_path / "room.h")
+    sketch = Path(__file__).parents[2] / "examples" / "room_sketch" / "room_sketch.ino"
+    source = f"""
+        #include <stdio.h>
+        static unsigned long now;
+        static unsigned long millis() {{ return now; }}
+        static struct {{
+            void begin(long) {{}}
+            void println(const char *text) {{ puts(text); }}
+            void println(float value) {{ printf("%f\\n", (double)value); }}
+        }} Serial;
+        {sketch.read_text("utf-8")}
+        int main() {{
+            for (setup(); now < 3600000; now += 60000) loop();
+        }}"""
+    lines = run(compiled(tmp_path, source, CPP)).decode().splitlines()
+    assert lines[:2] == ["No forecast yet."] * 2
+    assert_close(np.float64(lines[2:]), network.predict([[24.5, 29, 0]] * 3).repeat(2))

@@ -26,7 +26,7 @@ from tinyml.conversion.c_export.spelling import (
 MOST_NUMBERS = 2**24
 # Flash for each statement in a header, and for what these words bring in from newlib and libgcc.
 # tools/c_export/cortex_m4.py holds them to real builds.
-_BYTES_PER_STATEMENT = 12
+_BYTES_PER_STATEMENT = 14
 _BYTES_LINKED = {"double ": 3400, "expf(": 1000, "logf(": 800, "log1pf(": 900, "erfcf(": 2400}
 
 

@@ -12,9 +12,9 @@ from tinyml.conversion.c_export.spelling import as_float32, float_literal, is_to
 from tinyml.conversion.c_export.states import Cell, States
 from tinyml.conversion.cells import ONNX_GATES, PYTORCH_GATES, reordered
 from tinyml.conversion.walk import Writer
-from tinyml.models.layers.convolution import Sliding
 from tinyml.models.layers.network.operations import Operation, flattened
 from tinyml.models.layers.sequences import StepsError
+from tinyml.models.layers.sliding import Sliding
 from tinyml.runtime.arrays import FLOAT32
 
 _NULL = "NULL"

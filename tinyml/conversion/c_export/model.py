@@ -50,9 +50,13 @@ def to_c(
         model._require_fitted()
         ram = TableExport(header, model._fitted).write()
     else:
-        export = NetworkExport(header, as_network(model, "C")[0], window, buffer_steps)
+        network = as_network(model, "C")[0]
+        quantiles = getattr(getattr(model, "_coding", None), "quantile_count", None) or 1
+        export = NetworkExport(header, network, window, buffer_steps, quantiles)
         ram, can_step = export.write(), export.can_step
         _write_names(header, model)
+        if quantiles > 1:
+            header.describe(f"y has {quantiles} rising quantiles for each target in turn.")
     text = header.text(f"one {kind}", ram)
     with replacing(path) as file:
         file.write(text.encode())

@@ -31,11 +31,17 @@ class _Run(NamedTuple):
 
 
 class NetworkExport:
-    """`window` is as in `Network.stream`, and `buffer_steps` as in `to_c`."""
+    """`window` and `buffer_steps` are as in `to_c`. Outputs are sorted in groups of `quantiles`."""
 
     def __init__(
-        self, header: Header, network: Network, window: int | str | None, buffer_steps: int | None
+        self,
+        header: Header,
+        network: Network,
+        window: int | str | None,
+        buffer_steps: int | None,
+        quantiles: int,
     ) -> None:
+        self._quantiles = quantiles
         self._header, self._network, self._buffer_steps = header, network, buffer_steps
         self._signature = network.signature
         self._window: int | None = None
@@ -87,6 +93,9 @@ class NetworkExport:
         if takes_states:
             states.take(self._signature.state_inputs)
         y = walk(operations, CWriter(sequences, states, x), x)
+        if self._quantiles > 1:
+            kind = "quantiles"
+            y = y.computed(sequences.with_row(kind, kind, kind, y.width, y, self._quantiles))
         results = [
             states.final_columns(f"output{number}", it.columns)
             if it.of_states
@@ -177,7 +186,8 @@ class NetworkExport:
         slide = call(
             "tinyml_slide", [run.name, *sizes, "state->readings", "&state->count", "x", "y"]
         )
-        self._write_stream(run, [], slide, f"on the latest {window} readings, or on fewer at first")
+        basis = f"on the latest {window} readings, or at first on fewer (NaN if too few)"
+        self._write_stream(run, [], slide, basis)
         return 4 * floats + 4, run.stack_bytes
 
     def _write_carried(self) -> tuple[int, int]:

@@ -150,7 +150,7 @@ class TableExport:
         """The statement that fills in a `tinyml_classifier`."""
         header, history, no_change = self._header, self._history, self._fitted.no_change
         items = [
-            _braced([f"TINYML_{it.kind.upper()}", it.size, it.input, getattr(it, "offset", 0)])
+            _braced([f"TINYML_{it.kind.upper()}", it.size, it.input, it.offset])
             for it in self._terms
         ]
         size = _TERM_BYTES * len(items)

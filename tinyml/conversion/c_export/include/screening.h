@@ -15,7 +15,9 @@ enum {
     TINYML_MOST_COARSENESS = 16
 };
 
-/* Times are whole microseconds, which a double holds exactly. */
+/* Times are whole microseconds, which a double holds exactly. An 8-bit Arduino's does not. */
+typedef char tinyml_needs_doubles_of_64_bits[sizeof(double) == 8 ? 1 : -1];
+
 typedef struct {
     double pace; /* The usual time between readings. */
     double stuck_after; /* For how long a working sensor may repeat itself. */
