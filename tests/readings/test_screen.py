@@ -55,6 +55,16 @@ def test_a_first_frost_is_no_error_code():
     assert faults_in(autumn, "outdoor", learnt_from=room(1) - 9 + np.sin(DAYS) * 3) == []
 
 
+@pytest.mark.parametrize("name", ["outdoor", "yard"])
+def test_a_winters_log_does_not_rule_out_the_summer(name):
+    assert faults_in(room() + 13, name, learnt_from=room(1) - 22) == []
+
+
+def test_a_nights_log_does_not_rule_out_the_sun():
+    limits = learn_limits("solar", "", np.random.default_rng(0).uniform(0, 2, 24), TIMES[:24])
+    assert not Screen(["solar"], [limits]).judge(None, np.array([[800.0]])).any()
+
+
 def bursty(seed):
     rng = np.random.default_rng(seed)
     daylight = np.maximum(np.sin(2 * np.pi * DAYS), 0)

@@ -112,7 +112,7 @@ class Clock:
 
     def instant(self, value: Any, what: str) -> int:
         """One timestamp: a datetime, a datetime64, ISO 8601 text or seconds since 1970 in UTC."""
-        moment = _moment_of(value, what)
+        moment = moment_of(value, what)
         offset = moment.utcoffset()
         self.require_alike(offset is not None, what)
         return (moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())) // _MICROSECOND
@@ -149,12 +149,12 @@ def instants_of(values: Any, what: str, clock: Clock | None = None) -> tuple[Clo
         array = np.asarray(values if hasattr(values, "dtype") else [])
         if len(array) and array.dtype.kind in "Miuf":
             for end in array.min(), array.max():
-                _moment_of(end, what)
+                moment_of(end, what)
             if array.dtype.kind == "M":
                 return _alike(clock, None, what), array.astype("datetime64[us]").view(np.int64)
             micros = np.rint(array.astype(np.float64) * SECOND).astype(np.int64)
             return _alike(clock, UTC, what), micros
-    moments = [_moment_of(value, what) for value in values]
+    moments = [moment_of(value, what) for value in values]
     zones = {moment.tzinfo for moment in moments}
     if None in zones and len(zones) > 1:
         raise ValueError(f"{what} has a time zone in some rows, and none in others")
@@ -169,7 +169,7 @@ def _alike(clock: Clock | None, zone: tzinfo | None, what: str) -> Clock:
     return clock
 
 
-def _moment_of(value: Any, what: str) -> datetime:
+def moment_of(value: Any, what: str) -> datetime:
     moment = value
     try:
         if isinstance(value, np.datetime64):

@@ -66,6 +66,12 @@ class Screen:
         table = np.array(limits, np.float64).reshape(len(limits), len(Limits._fields))
         self._table = np.ascontiguousarray(table[:, : screening.LIMIT_FIELDS])
 
+    @property
+    def context(self) -> int:
+        """For how long before a reading others can bear on it, by showing that it is stuck."""
+        times = [each.stuck_after for each in self.limits if each.stuck_after < np.inf]
+        return 2 * int(max(times, default=0))
+
     def blank_memory(self) -> Floats:
         return np.full((len(self.names), screening.MEMORY_FIELDS), np.nan)
 
@@ -91,16 +97,20 @@ class Screen:
         hindsight: Hindsight,
         report: Report,
         place_of: Callable[[int], str],
+        first_reported: int = 0,
     ) -> Floats:
-        """`values` with NaN for each fault. `place_of` words a row, as "at 12:00" or "in row 3"."""
+        """`values` with NaN for each fault. `place_of` words a row, as "at 12:00" or "in row 3".
+
+        The faults of rows before `first_reported` go untold.
+        """
         verdicts = self.judge(times, values)
         if not verdicts.any():
             return values
         faults = hindsight.faults(verdicts)
         verdicts[verdicts == Verdict.CONFIRMED_LATER] = Verdict.JUMP
         verdicts[verdicts == Verdict.STUCK_LATER] = Verdict.STUCK
-        for channel in np.flatnonzero(faults.any(axis=0)).tolist():
-            rows = np.flatnonzero(faults[:, channel])
+        for channel in np.flatnonzero(faults[first_reported:].any(axis=0)).tolist():
+            rows = first_reported + np.flatnonzero(faults[first_reported:, channel])
             self._refuse_other_unit(channel, values[:, channel], verdicts[:, channel], report)
             for verdict in np.unique(verdicts[rows, channel]).tolist():
                 alike = rows[verdicts[rows, channel] == verdict]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tinyml.readings.clock import HOUR, Integers
+from tinyml.readings.clock import DAY, HOUR, Integers
 from tinyml.readings.faults import ERROR_CODES, Hindsight, Screen
 from tinyml.readings.limits import Limits
 from tinyml.readings.names import words
@@ -27,6 +27,7 @@ _AMOUNT_NAME = re.compile(
 _AMOUNT_QUANTITIES = {"power", "energy", "light", "irradiance", "flow", "speed", "current"}
 _GAS_NAME = re.compile(r"co ?2|voc")  # Comes in bursts, but is never zero.
 _LEVEL_NAME = re.compile(r"temp|humid|bulb|dew|\b(indoor|outdoor|inside|outside|rh)$|温度|湿度")
+_OUTDOOR_NAME = re.compile(r"outdoor|outside|exter|ambient|weather|bulb|dew|\boat?\b|室外")
 _SETTING_NAME = re.compile(r"set ?point|\b(set|sp|target|mode|cmd|command|schedule)\b")
 
 # How many of its own ranges a level, and an amount, may go beyond what it has done so far.
@@ -65,6 +66,37 @@ def learn_limits(
         values, times = values[read], None if times is None else times[read]
     if not len(values):
         return Limits()
+    limits = _learn(name, unit, values, times, planned, held)
+    if times is not None:
+        limits = _for_longer_than(limits, int(times[-1]) - int(times[0]))
+    return _for_all_seasons(limits, name, unit)
+
+
+def _for_longer_than(limits: Limits, duration: int) -> Limits:
+    """A few days show only part of a range, and a few hours none: the sun has yet to rise."""
+    if not 0 < duration < 7 * DAY:
+        return limits
+    if duration < DAY / 2:
+        return limits._replace(low=-math.inf, high=math.inf)
+    more = _LEVEL_MARGIN * (limits.most - limits.least) * (math.sqrt(7 * DAY / duration) - 1)
+    return limits._replace(low=limits.low - more, high=limits.high + more)
+
+
+def _for_all_seasons(limits: Limits, name: str, unit: str) -> Limits:
+    """A winter's log must not rule out the summer. Air near freezing may be outdoors, too."""
+    if unit not in ("", "°C", "°F") or (kind := kind_named(name, unit)) not in (None, _LEVEL):
+        return limits
+    is_cold = -50 < limits.least < 12 and limits.least + 1 < limits.most < 45
+    if not (is_cold or (kind and _OUTDOOR_NAME.search(words(name)))):
+        return limits
+    is_fahrenheit = unit == "°F" or (not unit and limits.most > 45)
+    coldest, hottest = (-58.0, 131.0) if is_fahrenheit else (-50.0, 55.0)
+    return limits._replace(low=min(limits.low, coldest), high=max(limits.high, hottest))
+
+
+def _learn(
+    name: str, unit: str, values: Floats, times: Integers | None, planned: bool, held: bool
+) -> Limits:
     kind = _kind(name, unit, values, times is not None)
     least, most = _range(values, kind, times is not None)
     limits = _around(least, most, kind)

@@ -1,0 +1,1 @@
+"""Readings from an MQTT broker, and lines to it as Home Assistant's entities."""

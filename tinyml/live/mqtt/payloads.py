@@ -1,0 +1,66 @@
+"""A payload on a subscribed topic, as a message."""
+
+from typing import Any
+
+from tinyml.live.config import Subscription
+from tinyml.live.expected import MOST_POINTS, Course
+from tinyml.live.history import value_of
+from tinyml.live.json_lines import parse_json
+from tinyml.live.timeline import Message
+from tinyml.live.times import Times
+from tinyml.readings.report import quoted
+
+_YEAR_5138 = 1e11  # In seconds. A larger time is in milliseconds, as Zigbee2MQTT's are.
+
+
+def message_of(
+    subscription: Subscription, payload: bytes, is_retained: bool, now: int, times: Times
+) -> Message | None:
+    """None for a reading of unknown age: the broker may have retained it for a year."""
+    name, content = subscription.name, _content(payload, must_be_json=bool(subscription.key))
+    cell = _at(content, subscription.key) if subscription.key else content
+    if subscription.is_future:
+        if is_retained and not subscription.takes_retained:
+            return None
+        return Message(now, {}, {name: _course(cell, subscription, times)})
+    if subscription.time_key:
+        now = min(now, _instant(_at(content, subscription.time_key), times))
+    elif is_retained and not subscription.takes_retained:
+        return None
+    if isinstance(cell, dict):
+        raise ValueError("it is a JSON object; name the reading in it with key")
+    return Message(now, {name: value_of(cell)}, {})
+
+
+def _content(payload: bytes, must_be_json: bool) -> Any:
+    try:
+        return parse_json(payload)
+    except ValueError:
+        if must_be_json:
+            raise
+        return payload.decode()
+
+
+def _at(content: Any, path: str) -> Any:
+    """`path` is a key, or keys with dots between them. A key may hold dots of its own."""
+    if isinstance(content, dict):
+        if path in content:
+            return content[path]
+        for key, inner in content.items():
+            if path.startswith(f"{key}."):
+                return _at(inner, path[len(key) + 1 :])
+    raise ValueError(f"it has no key {quoted(path)}")
+
+
+def _instant(value: Any, times: Times) -> int:
+    is_millis = isinstance(value, int | float) and _YEAR_5138 < value < 1000 * _YEAR_5138
+    return times.instant(value / 1000 if is_millis else value)
+
+
+def _course(cell: Any, subscription: Subscription, times: Times) -> Course:
+    if not isinstance(cell, list):
+        return value_of(cell)
+    if len(cell) > MOST_POINTS:
+        raise ValueError(f"it has over {MOST_POINTS:,} points")
+    time_key, value_key = subscription.time_key or "time", subscription.value_key
+    return [(_instant(_at(item, time_key), times), value_of(_at(item, value_key))) for item in cell]

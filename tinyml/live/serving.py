@@ -1,0 +1,172 @@
+"""`serve`: the models, the state and the source of readings, put together and run."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Any, BinaryIO, TextIO
+
+import numpy as np
+
+from tinyml.classification.classifier import TableClassifier
+from tinyml.forecasting.fleet import Fleet
+from tinyml.forecasting.forecaster import Forecaster
+from tinyml.forecasting.logs import open_log
+from tinyml.live.config import Config, ModelSettings
+from tinyml.live.decisions import DecisionRunner
+from tinyml.live.forecasts import ForecastRunner
+from tinyml.live.history import Value, value_of
+from tinyml.live.json_lines import serve_lines
+from tinyml.live.refits import Refits
+from tinyml.live.runner import Line, Runner
+from tinyml.live.service import KEPT_DAYS, Service
+from tinyml.live.store import Store
+from tinyml.loading import load
+from tinyml.readings.cells import as_column
+from tinyml.readings.clock import DAY, HOUR, MINUTE, duration, spell_duration
+from tinyml.readings.labels import Labelled
+from tinyml.readings.names import match_column
+from tinyml.readings.report import Report, listed, quoted
+from tinyml.readings.units import convert, split_unit
+
+Say = Callable[[str], None]
+
+# For how long a message on a topic holds. A target must show that it is alive; a valve need not.
+_TARGET_LIFETIME, _INPUT_LIFETIME = 3 * HOUR, DAY
+
+
+def serve(
+    config: Config,
+    folder: str | os.PathLike[str],
+    source: BinaryIO,
+    out: TextIO,
+    say: Say,
+    seed: Any = None,
+) -> None:
+    """Run on the broker in `config`, or else on the lines of `source` until they end.
+
+    `seed` is a log of earlier readings, and `say` gets each remark for the operator.
+    """
+
+    def write(_: Runner, line: Line) -> None:
+        print(json.dumps(line), file=out, flush=True)
+
+    with ExitStack() as stack:
+        worker = ThreadPoolExecutor(1, "tinyml-refit")
+        stack.callback(worker.shutdown, cancel_futures=True)
+        runners, room_keys = _runners(config, worker)
+        connection = None
+        if config.broker:
+            from tinyml.live.mqtt.client import Connection
+
+            connection = Connection(config.broker, config.subscriptions, say)
+            _complete_for_broker(config, runners)
+        store = stack.enter_context(closing(Store(folder)))
+        give = connection.give if connection else write
+        service = stack.enter_context(closing(Service(runners, store, config, give, say)))
+        if seed is not None:
+            service.seed(_readings_in(seed, service, config))
+        if connection:
+            connection.run(service)
+        else:
+            serve_lines(service, source, say, room_keys)
+
+
+def _runners(config: Config, worker: Executor) -> tuple[list[Runner], list[str]]:
+    """A runner for each model, and the keys that name the rooms of fleets."""
+    runners: list[Runner] = []
+    room_keys = []
+    targets = [each.forecaster["target"] for each in config.models if each.file is None]
+    for settings in config.models:
+        if settings.file is None:
+            runners.append(_self_fitting(settings, targets, worker, waits=config.broker is None))
+        elif isinstance(model := load(settings.file), Fleet):
+            runners += [_saved(each, settings, str(room)) for room, each in model.items()]
+            room_keys += [model.by] if model.by else []
+        else:
+            runners.append(_saved(model, settings, ""))
+    if not runners:
+        raise ValueError("there is nothing to run: give a MODEL, --target, or [[model]] in --config")
+    # Two models of one target, as for two horizons, are told apart by their places.
+    counts = Counter[str]()
+    for runner in runners:
+        counts[runner.name] += 1
+        if counts[runner.name] > 1:
+            runner.name = f"{runner.name} {counts[runner.name]}"
+    return runners, room_keys
+
+
+def _self_fitting(
+    settings: ModelSettings, targets: list[str], worker: Executor, waits: bool
+) -> Runner:
+    chosen = {"horizon": "3h", **settings.forecaster}
+    horizon, target = duration(chosen["horizon"], "horizon"), chosen["target"]
+    usual_step = 15 * MINUTE if horizon <= 2 * DAY else HOUR
+    chosen.setdefault("step", spell_duration(min(usual_step, horizon)))
+    if duration(chosen["step"], "step") > horizon:
+        raise ValueError("the step cannot be longer than the horizon")
+    refits = Refits(chosen, [name for name in targets if name != target], worker, waits)
+    return ForecastRunner(settings.name or target, target, refits, settings.goal)
+
+
+def _saved(model: Any, settings: ModelSettings, room: str) -> Runner:
+    if not isinstance(model, Forecaster | TableClassifier):
+        raise ValueError(
+            f"{settings.file} holds a {type(model).__name__}; "
+            "only forecasters, their fleets and table classifiers can be served"
+        )
+    name = room or settings.name or model.target_
+    if isinstance(model, Forecaster):
+        if settings.forecaster or settings.decision:
+            raise ValueError(f"{settings.file} holds a forecaster, whose settings are its own")
+        return ForecastRunner(name, model.target_, model, settings.goal, room)
+    if settings.goal:
+        raise ValueError(f"{settings.file} holds a classifier, which makes no schedule")
+    return DecisionRunner(name, model, settings.decision, room, settings.forecaster.get("step"))
+
+
+def _complete_for_broker(config: Config, runners: Sequence[Runner]) -> None:
+    """Mistakes that would otherwise only show as an entity that never comes."""
+    sensors = [each.name for each in config.subscriptions if not each.is_future]
+    for runner in runners:
+        if runner.needs_zone and config.zone is None:
+            raise ValueError(
+                f"{quoted(runner.name)} learnt from times with no zone; name it with --timezone"
+            )
+        if isinstance(runner, ForecastRunner):
+            wanted = f"{runner.room} {runner.target}".strip()
+            if (target := match_column(wanted, sensors)) is None:
+                raise ValueError(f"[sensors] has no {quoted(wanted)}, but {listed(sensors)}")
+            config.lifetimes.setdefault(target, _TARGET_LIFETIME)
+    config.lifetimes = dict.fromkeys(sensors, _INPUT_LIFETIME) | config.lifetimes
+
+
+def _readings_in(seed: Any, service: Service, config: Config) -> Iterator[tuple[str, int, Value]]:
+    """With a broker, only the configured sensors' columns, found by name or by entity."""
+    site = service.site
+    log = open_log(seed, "the seed", Report(), span=KEPT_DAYS * DAY)
+    site.times.instant(log.clock.spell(log.times[-1]))  # Settles whether times have a zone.
+    site.times.clock.require_alike(log.clock.zone is not None, "the seed")
+    names = {name: name for name in log.columns}
+    if config.broker:
+        names = {
+            column: each.name
+            for each in config.subscriptions
+            if not each.is_future
+            and (column := match_column(each.name, names) or match_column(each.entity, names))
+        }
+    for column, name in names.items():
+        cells, unit = as_column(log.columns[column]), log.units.get(column) or split_unit(column)[1]
+        if cells is None:
+            continue
+        if isinstance(cells, Labelled):
+            rows = cells.codes >= 0
+            values = [value_of(cells.names[code]) for code in cells.codes[rows].tolist()]
+        else:
+            rows = np.isfinite(cells)
+            if unit and (cells := convert(cells, unit, site.units.setdefault(name, unit))) is None:
+                raise ValueError(f"the seed's {quoted(column)} is in {unit}, not {site.units[name]}")
+            values = cells[rows].tolist()
+        yield from ((name, *pair) for pair in zip(log.times[rows].tolist(), values, strict=True))
