@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from live_logs import EXAMPLES, messages, served, values
@@ -37,7 +39,7 @@ def test_a_replay_and_a_restart_give_the_same_lines(cli, tmp_path):
     cuts = [0, 9, 33, 66, 129, 225, 226, 330]
     parts = [
         line
-        for first, end in zip(cuts, cuts[1:], strict=False)
+        for first, end in pairwise(cuts)
         for line in served(cli, sent[max(first - 20, 0) : end], *options, tmp_path / "c")[0]
     ]
     assert [(it["time"], it["forecast"]) for it in parts] == [

@@ -35,7 +35,9 @@ def test_the_recent_errors_are_those_of_the_lines_before(cli, saved, home, tmp_p
 
 def test_it_says_when_the_last_value_has_been_winning(cli, saved, tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.01, 300).cumsum()
-    still = [each | {"indoor": 25 + it} for each, it in zip(messages(960, 1260), noise, strict=True)]
+    still = [
+        each | {"indoor": 25 + it} for each, it in zip(messages(960, 1260), noise, strict=True)
+    ]
     lines, _ = served(cli, still, saved, "--state", tmp_path)
     assert "repeating the last value has done better" in "".join(lines[-1]["warnings"])
 

@@ -158,7 +158,8 @@ def test_the_password_is_used_and_never_shown(broker):
     wrong = os.environ | {"TINYML_MQTT_PASSWORD": "hunter3"}
     with service(broker, HALL, 'username = "tinyml"', env=wrong) as process:
         assert process.wait(PATIENCE) == 2
-        assert "refused the connection" in (said := process.stderr.read())
+        said = process.stderr.read()
+    assert "refused the connection" in said
     (broker.folder / "secret").write_text("hunter2\n")
     with service(broker, HALL, 'username = "tinyml"\npassword_file = "secret"') as process:
         broker.wait_for(STATE)

@@ -70,7 +70,9 @@ def test_a_damaged_or_newer_state_is_refused_and_left_alone(cli, saved, tmp_path
 def test_a_state_folder_of_version_1_opens(cli, cases_dir, tmp_path):
     """It was made from the first day of the simulated home, and is never remade."""
     shutil.copytree(cases_dir / "serve" / "version-1", tmp_path / "state")
-    lines, stderr = served(cli, messages(96, 97), "--target", "indoor", "--state", tmp_path / "state")
+    lines, stderr = served(
+        cli, messages(96, 97), "--target", "indoor", "--state", tmp_path / "state"
+    )
     assert stderr == ""
     assert len(stored_readings(tmp_path / "state")) == 97
     assert abs(values(lines[0])[0] - messages(97, 98)[0]["indoor"]) < 0.5

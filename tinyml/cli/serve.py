@@ -1,5 +1,5 @@
 """Run forecasters and classifiers on live readings, from an MQTT broker or as JSON lines on
-standard input. With --target and no model, it forecasts from its first readings and refits daily."""
+standard input. With --target and no model, it forecasts at once and refits daily."""
 
 import signal
 import sys

@@ -136,7 +136,9 @@ def _config(top: _Table, folder: Path) -> Config:
 def _broker(table: _Table, folder: Path) -> Broker:
     host, username = table.take("host", str, "localhost"), table.take("username", str)
     if table.take("password", object) is not None:
-        raise ValueError(f"keep the password out of here: give password_file or {PASSWORD_VARIABLE}")
+        raise ValueError(
+            f"keep the password out of here: give password_file or {PASSWORD_VARIABLE}"
+        )
     password = os.environ.get(PASSWORD_VARIABLE)
     if file := table.take("password_file", str):
         password = (folder / file).read_text("utf-8", "replace").rstrip("\r\n")
@@ -174,7 +176,11 @@ def _add_sensor(
                 "needs statestream, the base topic, under [mqtt]"
             )
         topic = f"{statestream.rstrip('/')}/{entity.replace('.', '/')}/{attribute}"
-    keys = table.take("key", str), table.take("time_key", str), table.take("value_key", str, "value")
+    keys = (
+        table.take("key", str),
+        table.take("time_key", str),
+        table.take("value_key", str, "value"),
+    )
     retained = table.take("retained", bool, is_future)
     if not is_future and (unit := table.take("unit", str)):
         config.units[name] = unit_spelt(unit) or unit
@@ -185,7 +191,9 @@ def _add_sensor(
         raise ValueError(f"{table.place}: a topic and an [mqtt] table each need the other")
     if topic:
         topic = _topic(topic, table.place)
-        config.subscriptions.append(Subscription(name, is_future, topic, entity or name, *keys, retained))
+        config.subscriptions.append(
+            Subscription(name, is_future, topic, entity or name, *keys, retained)
+        )
 
 
 def _model(table: _Table, folder: Path) -> ModelSettings:

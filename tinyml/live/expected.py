@@ -42,4 +42,6 @@ class Expected:
         pace = int(np.median(np.diff(starts))) if len(starts) > 1 else HOUR
         places = np.maximum(starts.searchsorted(times, "right") - 1, 0)
         is_known = (times >= starts[0] - pace) & (times < starts[-1] + pace)
-        return [course[at][1] if known else None for at, known in zip(places, is_known, strict=True)]
+        return [
+            course[at][1] if known else None for at, known in zip(places, is_known, strict=True)
+        ]

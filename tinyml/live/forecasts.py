@@ -18,7 +18,7 @@ from tinyml.live.site import Site
 from tinyml.live.store import Store
 from tinyml.readings.clock import DAY, Clock, spell_duration
 from tinyml.readings.faults import Hindsight
-from tinyml.readings.grid import Cells, Grid, Readings
+from tinyml.readings.grid import Cells, Grid
 from tinyml.readings.names import match_column
 from tinyml.readings.report import Report, quoted
 from tinyml.readings.units import split_unit

@@ -8,9 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinyml.readings.clock import Clock, Integers
+from tinyml.readings.clock import Integers
 from tinyml.readings.labels import Labelled
-from tinyml.readings.log import Log
 from tinyml.readings.report import quoted
 from tinyml.readings.spellings import STATES, is_missing
 

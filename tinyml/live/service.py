@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any
 
 from tinyml.live.config import Config
 from tinyml.live.expected import Expected
@@ -14,7 +14,6 @@ from tinyml.live.timeline import Message, Timeline
 from tinyml.live.times import Times
 from tinyml.readings.clock import DAY, MINUTE
 from tinyml.readings.log import LONGEST_LEAP
-
 
 KEPT_DAYS = 35
 _MOST_BUCKETS = 60_000

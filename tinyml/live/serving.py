@@ -88,7 +88,7 @@ def _runners(config: Config, worker: Executor) -> tuple[list[Runner], list[str]]
         else:
             runners.append(_saved(model, settings, ""))
     if not runners:
-        raise ValueError("there is nothing to run: give a MODEL, --target, or [[model]] in --config")
+        raise ValueError("nothing to run: give a MODEL, --target, or [[model]] in --config")
     # Two models of one target, as for two horizons, are told apart by their places.
     counts = Counter[str]()
     for runner in runners:
@@ -167,6 +167,8 @@ def _readings_in(seed: Any, service: Service, config: Config) -> Iterator[tuple[
         else:
             rows = np.isfinite(cells)
             if unit and (cells := convert(cells, unit, site.units.setdefault(name, unit))) is None:
-                raise ValueError(f"the seed's {quoted(column)} is in {unit}, not {site.units[name]}")
+                raise ValueError(
+                    f"the seed's {quoted(column)} is in {unit}, not {site.units[name]}"
+                )
             values = cells[rows].tolist()
         yield from ((name, *pair) for pair in zip(log.times[rows].tolist(), values, strict=True))

@@ -10,6 +10,7 @@ PACKAGES = {
     "convert": "onnx h5py",
     "fleet": "joblib",
     "plan": "highspy",
+    "mqtt": "paho-mqtt",
 }
 
 

@@ -66,7 +66,10 @@ def _config(broker: Broker, runner: Runner, entity: Entity, node: str) -> dict[s
         "availability_mode": "all",
         "availability": [
             {"topic": status_topic(broker)},
-            {"topic": topic, "value_template": f"{{{{ 'offline' if {value} is none else 'online' }}}}"},
+            {
+                "topic": topic,
+                "value_template": f"{{{{ 'offline' if {value} is none else 'online' }}}}",
+            },
         ],
         # A service that hangs sends no last will.
         "expire_after": max(3 * runner.step // SECOND, 60),
