@@ -1,11 +1,11 @@
 from itertools import pairwise
 
-import numpy as np
 import pytest
 from live_logs import EXAMPLES, messages, served, values
 
+import tinyml
+from tinyml.forecasting.fitted import Fitted
 from tinyml.forecasting.forecaster import Forecaster
-from tinyml.live import refits
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +19,12 @@ def fits(monkeypatch):
 
     monkeypatch.setattr(Forecaster, "fit", quick_fit)
     return ends
+
+
+@pytest.fixture
+def seed(write_file):
+    """The first ten days."""
+    return write_file("".join((EXAMPLES / "home.csv").read_text().splitlines(True)[:961]))
 
 
 def test_it_forecasts_from_the_first_hour_and_learns(cli, tmp_path, fits):
@@ -47,27 +53,25 @@ def test_a_replay_and_a_restart_give_the_same_lines(cli, tmp_path):
     ]
 
 
-def test_a_model_that_does_worse_is_not_adopted(cli, tmp_path, monkeypatch):
-    options = "--target", "indoor", "--state"
-    served(cli, messages(0, 400), *options, tmp_path)
+@pytest.mark.parametrize("bias", [3, -3])
+def test_only_a_model_that_is_no_worse_is_adopted(bias, cli, tmp_path, monkeypatch):
+    """A positive bias spoils the new model's forecasts, and a negative one the old model's."""
+    options = "--target", "indoor", "--step", "1h", "--state", tmp_path
+    served(cli, messages(0, 240)[::4], *options)
     (path,) = tmp_path.glob("*.tinyml")
-    before, fit = path.read_bytes(), Forecaster.fit
+    before, period, forecast = path.read_bytes(), tinyml.load(path)._fitted.period, Fitted.forecast
 
-    def fit_to_noise(self, log):
-        noise = np.random.default_rng(0).normal(0, 2, len(log.times))
-        hours = log.times / 3.6e9
-        wrong = 25 + 4 * np.sin(hours * np.pi / 6) + noise / 20
-        return fit(self, log._replace(columns={**log.columns, "indoor": wrong}))
+    def spoilt(self, *arguments, **options):
+        found = forecast(self, *arguments, **options)
+        is_spoilt = (self.period != period) == (bias > 0)
+        return found._replace(forecast=found.forecast + bias * is_spoilt)
 
-    monkeypatch.setattr(refits.Forecaster, "fit", fit_to_noise)
-    _, stderr = served(cli, messages(400, 520), *options, tmp_path)
-    assert "kept its model, since a new one did worse" in stderr
-    assert path.read_bytes() == before
+    monkeypatch.setattr(Fitted, "forecast", spoilt)
+    _, stderr = served(cli, messages(240, 350)[::4], *options)
+    assert ("a new one did worse" in stderr) == (path.read_bytes() == before) == (bias > 0)
 
 
-def test_an_exported_log_seeds_it(cli, tmp_path):
-    lines = (EXAMPLES / "home.csv").read_text().splitlines(keepends=True)
-    (seed := tmp_path / "export.csv").write_text("".join(lines[:961]))
+def test_an_exported_log_seeds_it(cli, tmp_path, seed):
     sent, options = messages(960, 1010, zone=""), ("--target", "indoor", "--state")
     seeded, _ = served(cli, sent, *options, tmp_path / "a", "--seed", seed)
     assert seeded[0]["time"] == sent[0]["time"]

@@ -111,7 +111,7 @@ class History:
     def periods(self, length: int) -> Integers:
         """The starts of the periods of this length in which any series has a value."""
         each = (np.unique(np.array(series.times) // length) for series in self._series.values())
-        return np.unique(np.concatenate([np.empty(0, np.int64), *each])) * length
+        return np.asarray(np.unique(np.concatenate([np.empty(0, np.int64), *each])) * length)
 
     def moments(self, lifetimes: Mapping[str, int], after: int, until: int) -> Integers:
         """The times in a span at which these series have a value or one runs out, and its end."""

@@ -221,7 +221,9 @@ def _around(least: float, most: float, kind: Kind) -> Limits:
     high = most + margin(least, most, _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN)
     limits = limits._replace(low=min(low, 0.0) if may_be_zero else low, high=high)
     if is_amount:
-        return limits._replace(floor=max(least + span / 10, 0.0), ceiling=most - span / 50)
+        # A gas never comes to rest, as a heater on standby does.
+        floor = max(least + span / 10, 0.0) if may_be_zero else 0.0
+        return limits._replace(floor=floor, ceiling=most - span / 50)
     return limits._replace(ceiling=99.0) if 90 <= most <= 100 else limits  # Saturated air.
 
 

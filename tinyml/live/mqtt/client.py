@@ -25,6 +25,7 @@ with needs("mqtt"):
 
 LARGEST_PACKET, MOST_WAITING_BYTES = 2**18, 2**23
 _BOOKKEEPING_BYTES = 200  # What a waiting message takes beside its payload.
+_SHORTEST_EXPIRY = 10 * SECOND
 _TICK = 0.25  # Seconds.
 
 
@@ -65,7 +66,8 @@ class Connection:
 
     def give(self, runner: Runner, line: Line) -> None:
         topic = discovery.state_topic(self._broker, runner)
-        self._latest[topic] = _now() + 2 * runner.step, discovery.state_payload(runner, line)
+        runs_out = _now() + max(2 * runner.step, _SHORTEST_EXPIRY)
+        self._latest[topic] = runs_out, discovery.state_payload(runner, line)
         if not discovery.configs(self._broker, runner).items() <= self._announced.items():
             self._should_announce.set()  # A new model has brought a unit or an entity.
         self._publish_line(topic)
@@ -140,7 +142,9 @@ class Connection:
             self._complain("flood", "messages are too large or too many; leaving some out")
             return
         self._bytes_in += size
-        self._waiting.append(_Arrival(_now(), message.topic, message.payload, message.retain))
+        self._waiting.append(
+            _Arrival(_now(), message.topic, bytes(message.payload), message.retain)
+        )
         self._has_news.set()
 
     def _receive(self, service: Service, arrival: _Arrival) -> None:
@@ -161,7 +165,7 @@ class Connection:
 
     def _announce(self, service: Service) -> None:
         """For a broker that has just started, and may have kept nothing of ours."""
-        configs = {}
+        configs: dict[str, str] = {}
         for runner in service.runners:
             configs |= discovery.configs(self._broker, runner)
         # An empty message removes an entity that an earlier configuration had.
