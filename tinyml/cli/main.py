@@ -26,7 +26,7 @@ COMMANDS = {
     "predict": "apply a saved model to new rows",
     "evaluate": "score a saved model on rows with known answers",
     "serve": "run models on live readings, from MQTT or JSON lines",
-    "convert": "bring a model in from Keras or ONNX, or send one out to ONNX",
+    "convert": "bring a model in from Keras or ONNX, or send one out to ONNX or C",
     "info": "describe a model, or show the version, instruction set and thread limit",
 }
 
