@@ -27,6 +27,21 @@ print(*sorted(name for name in added if "cython" not in name and name != "numpy"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "tinyml\n"
 
 
+def test_a_command_on_a_keras_file_exits_cleanly(cases_dir):
+    command = [sys.executable, "-m", "tinyml", "info", cases_dir / "tensorflow" / "nested.h5"]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_a_quantised_conversion_says_what_stayed_in_float(cli, cases_dir, tmp_path):
+    source = cases_dir / "tensorflow" / "masked.h5"
+    stderr = cli("convert", source, tmp_path / "m", "--quantize", "int8").stderr
+    assert "layer 2 weights: weight_ih_l0, weight_hh_l0 kept in float32: too small" in stderr
+    assert (
+        "quantised layer has no form in ONNX"
+        in cli("convert", tmp_path / "m", tmp_path / "m.onnx").stderr
+    )
+
+
 def test_choosing_among_a_graphs_outputs(cli, tmp_path):
     layer, x = tinyml.LSTM(3, 4), np.ones((5, 2, 3))
     tinyml.to_onnx(layer, source := tmp_path / "lstm.onnx")

@@ -209,6 +209,9 @@ OF_ONE_LENGTH = {
         lambda m, y: torch.stack([m.fc(it).tanh() for it in y.unbind(1)], 1),
         fc=lambda: nn.Linear(5, 2),
     ),
+    "widened": after_gru(
+        lambda m, y: m.up(y.transpose(1, 2)), up=lambda: nn.ConvTranspose1d(5, 2, 5, 2, 1, 1)
+    ),
     "summed": after_gru(lambda m, y: y.sum(1)),
     "with positions": after_gru(lambda m, y: y + m.places, places=lambda: parameter(7, 5)),
 }

@@ -78,6 +78,11 @@ def test_columns_and_an_unknown_window_are_asked_for(predict):
     np.testing.assert_allclose(found, model.predict(windows(4)), atol=1e-6)
 
 
+def test_raw_values_for_a_network_without_a_scaler_are_pointed_out(predict):
+    assert "does not scale them" in predict(network("every step"), LOG * 100)[1]
+    assert "does not scale them" not in predict(network("stack"), LOG * 100)[1]
+
+
 def test_a_classifier_gives_labels(predict):
     labels = np.where(X[3:, 0] > 0, "up", "down")
     model = tinyml.SequenceClassifier(hidden_size=4, max_epochs=2).fit(windows(4), labels)

@@ -9,8 +9,10 @@ import pandas as pd
 from tinyml.cli.printing import print_csv, print_report
 from tinyml.cli.table_options import table_options
 from tinyml.conversion.walk import as_network
+from tinyml.models.layers.dense import Rescale
 from tinyml.models.layers.network import Network
 from tinyml.models.layers.network.series import along_series, plain_outputs
+from tinyml.models.layers.residual import leaves
 from tinyml.readings.names import counts_rows, find_column, names_identifier
 from tinyml.readings.report import Report, count, listed, report_of
 from tinyml.runtime.arrays import Floats, as_floats
@@ -19,6 +21,7 @@ from tinyml.tables.table import read_table
 
 # Between two rows, in usual steps. A weekend in daily rows is a gap, but no break in the series.
 _GAP, _BREAK = 1.5, 6
+_LARGEST_SCALED = 10  # Deviations from the mean.
 
 
 def predict(model: Any, arguments: Namespace) -> None:
@@ -33,6 +36,7 @@ def predict(model: Any, arguments: Namespace) -> None:
         table = _table(network, arguments, report)
         x, index = _inputs(table, network.input_size, arguments.columns, report), table.index
 
+    _note_scale(x, network, report)
     if index is None and _is_batch(x, network):
         first, y = 0, plain_outputs(network, x)
     else:
@@ -113,6 +117,16 @@ def _inputs(table: pd.DataFrame, size: int, wanted: list[str] | None, report: Re
 
 def _numbers_rows(name: str, values: Any) -> bool:
     return names_identifier(name) and counts_rows(values)
+
+
+def _note_scale(x: Floats, network: Network, report: Report) -> None:
+    """A model's scaler is rarely in its file, and nothing else would show that it is missing."""
+    first = next((it for it in leaves(network.layers) if it.dtype is not None), None)
+    if not isinstance(first, Rescale) and (np.abs(x) > _LARGEST_SCALED).any():
+        report.caution(
+            f"inputs reach {np.nanmax(np.abs(x)):g}, and the network does not scale them: if it "
+            "was trained on scaled values, scale these in the same way"
+        )
 
 
 def _account_for(y: Floats, window: int | None, index: Any, report: Report) -> None:

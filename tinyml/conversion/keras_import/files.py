@@ -27,10 +27,15 @@ class KerasFile:
     config: dict[str, Any]
     version: str
     weights: Weights
+    _file: h5py.File
 
     def __init__(self, content: bytes) -> None:
         self._bytes_read, self._room = 0, room_for(len(content))
         self.unused: set[str] = set()  # The names of the weights that no layer has read.
+
+    def close(self) -> None:
+        """HDF5 crashes the interpreter as it exits, if it then closes a file that is in memory."""
+        self._file.close()
 
     def array(self, dataset: h5py.Dataset) -> Floats:
         self.unused.discard(dataset.name)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tinyml.conversion.keras_import import merging, recurrent, sequences, stepwise
 from tinyml.conversion.keras_import.calls import Call, Mask, Translation, flat
-from tinyml.conversion.keras_import.settings import Settings, class_of, plain
+from tinyml.conversion.keras_import.settings import Settings, class_of, name_of, plain
 from tinyml.conversion.keras_import.weights import Entry, Weights
 from tinyml.conversion.refusals import ConversionError, about
 from tinyml.conversion.stages import MOST_LAYERS, Stage, summed
@@ -99,7 +99,7 @@ class Reader:
     def _layer(
         self, entry: Entry, weights: Weights, arguments: list[Any], options: dict[str, Any]
     ) -> list[Any]:
-        kind, name = class_of(entry), entry["config"].get("name", entry.get("name"))
+        kind, name = class_of(entry), name_of(entry)
         if len(self.layers) > MOST_LAYERS:
             raise ConversionError(f"it has more than {MOST_LAYERS:,} layers")
         line, shapes = len(self.layers), weights.shapes()

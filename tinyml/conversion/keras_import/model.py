@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,7 @@ def from_keras(path: str | os.PathLike[str]) -> Network:
     A layer or a setting that has no equivalent here is refused by name.
     """
     content = read_source(path)
-    with about(os.fspath(path)):
-        file = open_keras(content)
+    with about(os.fspath(path)), closing(open_keras(content)) as file:
         translation = Translation(tuple(map(int, re.findall(r"\d+", file.version)[:3])))
         reader, inputs = Reader(translation), _input_shapes(file.config)
         try:

@@ -26,6 +26,11 @@ def class_of(entry: dict[str, Any]) -> str:
     return f"{entry['class_name']}" if own else f"{entry['module']}.{entry['class_name']}"
 
 
+def name_of(entry: dict[str, Any]) -> str:
+    """Early versions of Keras 3 leave it out of an operator's configuration."""
+    return str(entry["config"].get("name") or entry.get("name", ""))
+
+
 def numbers(value: Any) -> Floats:
     """One number or a vector, from however Keras wrote an array."""
     if isinstance(value, dict):

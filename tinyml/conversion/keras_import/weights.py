@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tinyml.conversion.keras_import.settings import name_of
 from tinyml.conversion.refusals import ConversionError
 from tinyml.runtime.arrays import Floats
 
@@ -84,7 +85,7 @@ class ByName(Weights):
 
     def of_member(self, attribute: str, members: list[Entry], number: int) -> Weights:
         entry = members[number]
-        named = [(name.split("/"), it) for name, it in self._listed(entry["config"]["name"])]
+        named = [(name.split("/"), it) for name, it in self._listed(name_of(entry))]
         return _Listed(self._read, named, len(set(_trainable_flags(entry))) > 1, [])
 
     def of_part(self, attribute: str) -> Weights:
@@ -111,7 +112,7 @@ class _Listed(Weights):
 
     def of_member(self, attribute: str, members: list[Entry], number: int) -> Weights:
         # Old versions number a scope anew when it is loaded, so a name is the second choice.
-        name = members[number]["config"].get("name", "")
+        name = name_of(members[number])
         return self._within(re.escape(name)) if self._partly_frozen else self
 
     def of_part(self, attribute: str) -> Weights:

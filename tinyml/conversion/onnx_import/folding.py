@@ -97,7 +97,11 @@ def count_up(node: Node, trace: Trace) -> Tensor:
 
 
 def matrix_product(node: Node, trace: Trace) -> Tensor:
-    """As of a learned or a zero state by weights."""
+    if any(node[0].axes):  # A first state, by recurrent weights.
+        raise ConversionError(
+            "a recurrent layer that is unrolled into its steps is not supported: export with "
+            "dynamo=False, or convert the Keras file itself"
+        )
     left, right = node[0].numbers(), node[1].numbers()
     trace.spend([left.size // left.shape[-1], right.size])
     return constant(left @ right)

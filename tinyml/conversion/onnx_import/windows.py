@@ -59,6 +59,21 @@ def convolution(node: Node, trace: Trace) -> Tensor:
     return _channels(trace.whole(x).then(Conv1D.from_weights(weight, bias, **window)), x, trace)
 
 
+def transposed_convolution(node: Node, trace: Trace) -> Tensor:
+    node.require("group", 1)
+    weight = as_floats(node[1].numbers(), "W")
+    bias = as_floats(node[2].numbers(), "B") if node.optional(2) else None
+    x, window = _along_steps(node, node.require("kernel_shape", list(weight.shape[2:])), trace)
+    size, stride, dilation, padding = window.values()
+    if dilation != 1 or padding == "same":
+        raise ConversionError("a dilation or auto_pad is not supported")
+    stage, trace.needs_its_length = trace.whole(x), True
+    extra = sum(node.attribute("output_padding", [])) - sum(padding)
+    steps = (stage.fixed_steps() - 1) * stride + size + extra
+    weight = weight.reshape(*weight.shape[:2], size).swapaxes(0, 1)
+    return _channels(stage.convolved_backwards(weight, bias, stride, padding[0], steps), x, trace)
+
+
 def pool(node: Node, trace: Trace) -> Tensor:
     node.require("storage_order", 0)
     x, window = _along_steps(node, node.attribute("kernel_shape"), trace)
@@ -143,6 +158,7 @@ OPERATIONS: dict[str, Callable[[Node, Trace], Tensor]] = {
     **dict.fromkeys(_REDUCTIONS, reduce),
     "AveragePool": pool,
     "Conv": convolution,
+    "ConvTranspose": transposed_convolution,
     "MaxPool": pool,
     "Pad": pad,
 }
