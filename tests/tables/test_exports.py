@@ -74,6 +74,7 @@ TWO_SENSORS = {
     + rows("| {t} | {a} | {b} |")
     + "+------+------+\n",
     "a key as comments": "# CH1: hall\n# CH2: attic\ntime,CH1,CH2\n" + rows("{t},{a},{b}"),
+    "spaces before AM and PM": "date time hall attic\n" + rows("{t:%m/%d/%Y %I:%M %p} {a} {b}"),
     "no final newline": "time,hall,attic\n" + rows("{t},{a},{b}").rstrip(),
 }
 
@@ -88,6 +89,12 @@ def test_two_sensors(write_file, text):
 def test_tagged_rooms_stay_apart_in_different_periods(write_file):
     text = "room: hall\ntime,t\n" + rows("{t},{a}", EARLY) + "room: attic\n" + rows("{t},{b}", LATE)
     assert read_log(write_file(text)).count().to_dict() == {"hall": 12, "attic": 18}
+
+
+@pytest.mark.parametrize("header", ["time,x ({})\n", "time,x\n,{}\n"])
+def test_a_later_table_in_another_unit(write_file, header):
+    text = header.format("°C") + rows("{t},20", EARLY) + header.format("°F") + rows("{t},68", LATE)
+    assert read_log(write_file(text)).to_numpy().tolist() == [[20]] * 30
 
 
 def test_table_with_no_times_under_two_headers(write_file):
@@ -140,6 +147,7 @@ def test_position_tells_the_column(write_file, header, template, names, blank):
         ("lux", ["12", "35.2k", "1.1 Mil"], [12, 35200, 1.1e6], None),
         ("x", ["1.5 NTU", "2 NTU"], [1.5, 2], "NTU"),
         ("x", ["12 µg/m³", "1.2 mg/m3"], [12, 1200], "µg/m³"),
+        ("x", ["900 B/s", "1.5 kB/s"], [900, 1500], "B/s"),
         ("x", ["1st", "2nd", "1st"], ["1st", "2nd", "1st"], None),
         ("x", ["900 W", "12 %"], ["900 W", "12 %"], None),
     ],

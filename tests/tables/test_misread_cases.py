@@ -183,3 +183,32 @@ def test_workbook_with_one_far_cell(cases_dir, write_file, cell):
     assert log.equals(expected)
     assert peak < 10e6
     assert any("far below" in line for line in log.attrs["report"]) == (b"<v>" in cell)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "shown"),
+    [
+        ("key-above-table.csv", ["--target", "Ch_1"], "WING.R12.TEMP"),
+        ("unit-after-comma.csv", ["--target", "Air"], "Air, °C"),
+        ("no-year-24h.csv", ["--target", "attic:air temperature", "--year", "2023"], "2023-02-18"),
+        ("elapsed-seconds.csv", ["--target", "zone_k", "--start", "2023-01-01"], "2023-01-15"),
+        ("change-only-input.csv", ["--target", "snug"], "logged on change"),
+    ],
+)
+def test_forecast_command(misread, cli, name, arguments, shown):
+    status, out, err = cli("forecast", misread / name, "--horizon", "2h", *arguments)
+    assert (status, "too many gaps" in out + err) == (0, False), err
+    assert shown in out + err
+
+
+def test_workbook_with_a_note_beside_and_a_smaller_sheet(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("time", "x"), *zip(hours("2024-01-13", 400), range(400), strict=True)]:
+        book.active.append(row)
+    book.active["XFD390"] = "checked"
+    book.create_sheet("Other").append(["time", "y"])
+    book["Other"].append(["2024-01-13 10:00", 7])
+    book.save(tmp_path / "log.xlsx")
+    with pytest.warns(ReadingWarning, match="not 'Other'; --sheet"):
+        assert read_log(tmp_path / "log.xlsx")["x"].tolist() == list(range(400))
+    assert read_log(tmp_path / "log.xlsx", sheet="Other")["y"].tolist() == [7]

@@ -82,6 +82,8 @@ def test_bad_options(cases_dir):
         ({"encoding": "utf-8"}, "--encoding"),
         ({"encoding": "klingon"}, "unknown encoding"),
         ({"decimal": ";"}, "decimal must be"),
+        ({"year": 24}, "year must be"),
+        ({"start": "01/02/2024"}, "start must be"),
         ({"time": "Datun"}, "the nearest: 'Datum'"),
         ({"time": "Fenster"}, "'Fenster': 96 rows have only 4 different"),
         ({"time_format": "%Q"}, "%Q"),
@@ -119,3 +121,15 @@ def test_any_jumble_is_read_or_refused_by_name(tmp_path_factory, rows, separator
             assert len(read(path, warn=False))
         except ValueError as error:
             assert "jumble.csv" in str(error)
+
+
+def test_advice_on_the_encoding_works(write_file):
+    path = write_file("室温,x\n1,2\n".encode("cp932"))
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(path, encoding="utf-8")
+    assert list(read_table(path, encoding="cp932")) == ["室温", "x"]
+
+
+def test_a_letter_far_down_decides_the_encoding(write_file):
+    path = write_file(("x,room\n" + "1,hall\n" * 50_000 + "2,Küche\n").encode("cp1252"))
+    assert read_table(path)["room"].iloc[-1] == "Küche"

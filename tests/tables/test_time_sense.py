@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import warnings
 
 import pandas as pd
 import pytest
@@ -182,6 +183,8 @@ def test_a_column_for_each_time_of_day(write_file):
     ("header", "form", "advice", "options"),
     [
         ("date,HE", "%F,%H", "--time", {"time": "HE"}),
+        ("date,Std", "%F,%H%M", "--time", {"time": "Std"}),
+        ("date,Std", "%F,%H.%M", "--time", {"time": "Std"}),
         ("date,at", "%F,kl %H:%M", "--time-format", {"time_format": "%Y-%m-%d kl %H:%M"}),
         ("date,at", "%F,%Hh%M", "--time-format", {"time_format": "%Y-%m-%d %Hh%M"}),
         ("at", "%Y+%j+%H", "--time-format", {"time": "at", "time_format": "%Y+%j+%H"}),
@@ -205,3 +208,33 @@ def test_each_format_that_an_error_offers_gives_the_date_beside_it(write_file, f
         (time_format,) = shlex.split(typed)
         first = read_log(path, year=2024, time_format=time_format).index[0]
         assert f"{first.day} {first:%B}" == day
+
+
+def test_day_numbers_above_written_dates_are_no_preamble(write_file):
+    cells = [*(45087 + hour / 24 for hour in range(72)), *hours("2023-06-13", 48)]
+    with pytest.raises(ValueError, match="cannot read"):
+        read_log(write_file(log_text(cells)))
+
+
+SPRING = hours("2024-03-30", tz="Etc/GMT-1")
+AUTUMN = hours("2024-10-26", tz="Europe/Berlin")
+INDIAN = hours("2024-03-30", tz="Asia/Kolkata")
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "form", "tried", "advice", "zone"),
+    [
+        ("time", SPRING, "%F %T", "Europe/Berlin", "--timezone UTC+01:00", "UTC+01:00"),
+        ("Time (Europe/Berlin)", SPRING, "%F %T", "CET", "--timezone UTC+01:00", "UTC+01:00"),
+        ("time", AUTUMN, "%F %T", None, "as in Europe/Berlin", "Europe/Berlin"),
+        ("Time (GMT+1)", AUTUMN, "%F %T", None, "as in Europe/Berlin", "Europe/Berlin"),
+        ("time", INDIAN, "%F %T IST", None, "give --timezone", "Asia/Kolkata"),
+        ("time", SPRING, "%F %H:%M Uhr", None, "give --timezone", "UTC+01:00"),
+    ],
+)
+def test_advice_on_zones_works(write_file, header, times, form, tried, advice, zone):
+    path = write_file(log_text(times.strftime(form), header))
+    refused = pytest.raises((ValueError, ReadingWarning), match=re.escape(advice))
+    with refused, warnings.catch_warnings(action="error"):
+        read_log(path, timezone=tried)
+    assert_times(read_log(path, timezone=zone), times)

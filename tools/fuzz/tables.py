@@ -14,9 +14,14 @@ CELLS = """|"|""|#|-|0|-1|1e400|1e308|99999999999999999999|1,5|1.234,5|21 °C|5%
 time|date|value|state|unit|name|year|month|day|hour|timezone|Europe/Berlin|UTC+25|24:00|23:59:60|\
 1:00 PM|0000-00-00|0001-01-01 00:00|9999-12-31 23:59:59-12:00|2262-04-12|1677-09-21|29/02/2023|\
 2024-03-31 02:30|2024-10-27 02:30|2024-01-01T00:00:00.123456789012Z|2024-01-01 00:00+99:99|\
-1 Jan 24|Mon Jan 1 00:00:00 CET 2024|20240101|1700000000|1700000000000000000|45292.5""".split("|")  # noqa: SIM905
+1 Jan 24|Mon Jan 1 00:00:00 CET 2024|20240101|1700000000|1700000000000000000|45292.5|\
+1.01 K|2 kW|68 °F|1.5 NTU|02/29 24:00|01:00 odp.|----|tags: room=a|Time (EST/EDT)|2024-12-06""".split(
+    "|"
+)  # noqa: SIM905
 OPTIONS = [
-    *[{}] * 3,
+    {},
+    {"year": 2023},
+    {"start": "2024-01-31 08:00"},
     {"timezone": "Europe/Berlin"},
     {"timezone": "America/Sao_Paulo", "time_format": "%d/%m/%Y"},
     {"time": "time"},
@@ -26,7 +31,11 @@ OPTIONS = [
 
 
 def seeds():
-    paths = [*ROOT.glob("tests/cases/logs/*"), *ROOT.glob("examples/*.csv")]
+    paths = [
+        *ROOT.glob("tests/cases/logs/*"),
+        *ROOT.glob("tests/cases/misread/*"),
+        *ROOT.glob("examples/*.csv"),
+    ]
     texts = [path.read_bytes() for path in sorted(paths)]
     texts += [
         b"year,month,day,hour,t\n2024,1,1,0,5\n2024,1,1,1,6\n2024,1,1,2,7\n",
@@ -35,7 +44,7 @@ def seeds():
     ]
     for text in texts:
         if not text.startswith(b"PK"):
-            text = b"".join(text.splitlines(keepends=True)[:14]) + b"\0" * text.startswith(b"\xff")
+            text = b"".join(text.splitlines(keepends=True)[:24]) + b"\0" * text.startswith(b"\xff")
         yield from (bytes([options]) + text for options in (0, 1))
 
 

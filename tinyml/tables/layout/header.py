@@ -55,7 +55,8 @@ def find_layout(text: str, mark: str | None, expected: Collection[str], report: 
         raise report.error("the file has a header but no rows")
     others = [row for row in rows[:start] if row is not header and not row.is_rule]
     if others:
-        report.note(f"skipped {count(len(others), 'line')} above the rows")
+        tell = report.caution if sum(row.typed > 1 for row in others) > 10 else report.note
+        tell(f"skipped {count(len(others), 'line')} above the rows")
     layout = Layout(separator, [""] * max(len(row.cells) for row in data), header, data, others)
     if at is None or header is None:
         report.caution("found no header, so the columns are named 'column 1', 'column 2', …")
@@ -116,7 +117,9 @@ def _fits(row: Row, body: _Body) -> bool:
     """Whether a row looks like data."""
     pairs = list(zip(body.kinds, row.kinds, strict=False))
     if DATE in body.kinds:
-        return (DATE, DATE) in pairs and not is_comment(row.cells[0])
+        # A spreadsheet may have turned some of the dates into day numbers.
+        is_alike = row.kinds == [NUMBER if kind == DATE else kind for kind in body.kinds]
+        return ((DATE, DATE) in pairs or is_alike) and not is_comment(row.cells[0])
     if row.line and not is_comment(row.cells[0]) and body.labels & set(enumerate(row.cells)):
         return True
     numbers = pairs.count((NUMBER, NUMBER)) + pairs.count((CLOCK, CLOCK))

@@ -141,7 +141,10 @@ def _header_in(
         return known[max(headings, key=len)]
     if not rows or all(len(row.cells) < 2 for row in above.values()):
         return None
-    layout = find_layout("\n".join([*above, rows]), first.separator, (), Report())
+    try:
+        layout = find_layout("\n".join([*above, rows]), first.separator, (), Report())
+    except ValueError:
+        return None
     if not layout.header or layout.header.line >= len(above):
         return None
     # A remark, too, may have as many words as the table has columns.

@@ -12,6 +12,7 @@ from tinyml.readings.names import names_identifier, words
 from tinyml.readings.report import Report, quoted
 from tinyml.readings.spellings import is_number
 from tinyml.tables.sheet import TAG, TITLE, Sheet
+from tinyml.tables.times.numeric import clock_form
 from tinyml.tables.times.stamps import Micros, is_rising
 from tinyml.tables.values import Cells, read_categories
 
@@ -33,7 +34,6 @@ _LABEL_NAME = re.compile(r"name|id|key|item|type|label|source|location|zone|名�
 # A unit, of measure or of plant, is a key only if nothing else tells repeated times apart.
 UNIT_NAME = re.compile(r"(units?( of measure(ment)?)?|uom|einheit|单位)( \(\d+\))?")
 _NO_KEY_NAME = re.compile(r"quality|status|flags?")
-_PERIODS_A_DAY = (23, 24, 25, 48, 50, 96, 100)  # Some days have an hour more or less.
 
 
 @dataclass
@@ -97,8 +97,8 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         finer, is_first = keys.refined(name, candidates[name]), unused == len(names)
         is_label = sheet.columns[name].dtype.kind == "O" or names_identifier(name)
         names_sensor = bool(_SENSOR_NAME.fullmatch(words(name)))
-        names_label = bool(value and is_first and _LABEL_NAME.fullmatch(words(name)))
-        is_named = is_label and (names_sensor or names_label)
+        is_listed = names_sensor or bool(_LABEL_NAME.fullmatch(words(name)))
+        is_named = is_label and (names_sensor or bool(is_listed and value and is_first))
         is_lone = unused == 2 or value is not None
         remaining = _repeats(finer, instants) if repeats else 0
         if name in units and repeats - remaining <= 0.2 * len(wall):
@@ -118,9 +118,9 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
             in_file = (finer.codes[1:] != finer.codes[:-1]).mean()
             least = min(0.2 + 2 * in_file, 0.9 if unused == 2 else 1)
             is_key = finer.size < len(wall) / 4 and _turnover(finer, keys, wall) > least
-        if is_key and not is_label and finer.size in _PERIODS_A_DAY and not (wall % DAY).any():
-            advice = "name it with --time" if finer.size <= 25 else "write it as a time of day"
-            raise sheet.report.error(f"{quoted(name)} seems to count each day's periods; {advice}")
+        if is_key and not (is_label or is_listed) and finer.size > 20 and not (wall % DAY).any():
+            advice = "name it with --time" if clock_form(sheet.columns[name]) else "write 08:30"
+            raise sheet.report.error(f"{quoted(name)} seems to be the time of day; {advice}")
         if is_key:
             keys, repeats, unused = finer, remaining, unused - 1
     return keys

@@ -86,7 +86,7 @@ def elapsed_column(sheet: Sheet) -> str | None:
     """The column that counts time from some start: a clock, or rising numbers."""
     found = []
     for name, cells in sheet.columns.items():
-        steps = np.diff(cells[:500]) if cells.dtype.kind == "f" else np.zeros(0)
+        steps = np.diff(as_numbers(cells[:500])) if cells.dtype.kind == "f" else np.zeros(0)
         if cells.dtype.kind == "S" or (steps > 0).sum() > 20 * (steps < 0).sum():
             found.append(name)
     named = (name for name in found if _names_time(name) or _ELAPSED_NAME.search(words(name)))
@@ -94,8 +94,8 @@ def elapsed_column(sheet: Sheet) -> str | None:
 
 
 def form_of_clock(name: str, cells: Cells) -> str | None:
-    is_named = cells.dtype.kind == "f" and _CLOCK_NAME.fullmatch(words(name))
-    return clock_form(cells) if is_named else None
+    is_hours = words(name) in _PART_NAMES[3].split()
+    return clock_form(cells) if cells.dtype.kind == "f" and not is_hours else None
 
 
 def _names_time(name: str) -> bool:
@@ -115,7 +115,7 @@ def _clock_beside(sheet: Sheet, date: str, clocks: list[str]) -> list[str]:
         return parts
     # Numbers called "time" are a clock, and no duration, if they run through each day.
     for name, cells in sheet.columns.items():
-        if name != date and form_of_clock(name, cells):
+        if name != date and _CLOCK_NAME.fullmatch(words(name)) and form_of_clock(name, cells):
             steps = np.diff(as_numbers(cells))[same_day]
             fewer, more = sorted([(steps > 0).sum(), (steps < 0).sum()])
             if more > 10 * (fewer + 1):

@@ -31,7 +31,7 @@ class TimedSheet:
     def stated_zone(self, given: tzinfo | None) -> tzinfo | None:
         """The header's zone, or the `given` one if the times follow its changes of clock."""
         stated = zones.zone_in_name(" ".join([*self.columns.used, self.sheet.zone_note]), given)
-        is_loose = stated and given and zones.follows_clock_changes(self.stamps.wall, given)
+        is_loose = stated and given and zones.fits_better(self.stamps.wall, given, stated)
         return given if is_loose else stated
 
 

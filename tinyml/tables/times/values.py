@@ -71,7 +71,7 @@ def _since(start: datetime, name: str, cells: Cells, report: Report) -> Stamps:
         elapsed = parse_stamps(cells, report, None, None).wall
         known = elapsed != NO_TIME
         elapsed[known] += DAY * np.cumsum(np.diff(elapsed[known], prepend=0) < -DAY // 2)
-        if 0 <= elapsed[0] - zero % DAY < 60 * SECOND:  # It is the time of day at the start.
+        if 0 <= int(elapsed[0]) - zero % DAY < 60 * SECOND:  # It is the time of day at the start.
             zero -= zero % DAY
     else:
         size = next((s for u, s in _SECONDS_IN.items() if re.search(rf"\b({u})\b", words(name))), 1)
@@ -100,7 +100,7 @@ def _written(
     if time_format and re.search("%[HIRTXc]", time_format):
         texts = pd.Series(_spelt(cells))
         for name in used[1:]:
-            texts += " " + pd.Series(_spelt(sheet.columns[name], name))
+            texts += " " + pd.Series(_spelt(sheet.columns[name], name if len(used) == 2 else ""))
         return _by_format(texts, time_format, report)
     clock = _read_clock(sheet, used[1:], report) if used[1:] else None
     if clock and (blank := is_empty(cells)).mean() > 0.4:
@@ -154,7 +154,7 @@ def _read_clock(sheet: Sheet, names: list[str], report: Report) -> Stamps:
 
 def _spelt(cells: Cells, name: str = "") -> list[str]:
     """The cells as text. A clock gets back the zeros that reading it as a number took away."""
-    style = numeric.DIGITS.get(form_of_clock(name, cells) or "", [".15g"])[0]
+    style = numeric.DIGITS.get(name and (form_of_clock(name, cells) or ""), [".15g"])[0]
     return [c.strip() if isinstance(c, str) else f"{c:{style}}" for c in decoded(cells).tolist()]
 
 

@@ -82,13 +82,14 @@ def _own_names(zone: tzinfo) -> dict[str, float]:
     return {m.tzname() or "": (m.utcoffset() or timedelta()) / timedelta(hours=1) for m in moments}
 
 
-def follows_clock_changes(wall: Micros, zone: tzinfo) -> bool:
-    """Whether times skip or repeat an hour just where the clocks of `zone` did."""
+def fits_better(wall: Micros, zone: tzinfo, stated: tzinfo) -> bool:
+    """Whether times follow the clock changes of `zone`, or have an hour that `stated` skipped."""
     wall = wall[wall != NO_TIME]
     summer, winter = _localized(wall, zone, True), _localized(wall, zone, False)
     repeats = not is_rising(np.sort(wall[summer != winter]))
     skips = (np.diff(wall - summer) > 0) & (np.diff(summer) < HOUR + MINUTE)
-    return bool((summer != NO_TIME).all() and (repeats or skips.any()))
+    is_unreal = NO_TIME in _localized(wall, stated, True)
+    return NO_TIME not in summer and bool(repeats or skips.any() or is_unreal)
 
 
 def resolve_abbreviations(stamps: Stamps, zone: tzinfo | None, report: Report) -> None:
