@@ -1,4 +1,4 @@
-"""Reading a million rows with no options, beside `pandas.read_csv` given the right ones."""
+"""Reading files with no options, beside pandas given the right ones."""
 
 import contextlib
 import tempfile
@@ -83,6 +83,35 @@ def cases(path) -> Iterator[tuple]:
     )
 
 
+def other_cases(folder) -> Iterator[tuple]:
+    """As `cases`, for inputs that are not one plain file."""
+    log, dates = simulated_log(30_000), {"parse_dates": ["time"], "date_format": "ISO8601"}
+    book = folder / "log.xlsx"
+    log[:20_000].to_excel(book)
+    yield "A workbook of 20,000 rows", book, lambda: pd.read_excel(book, engine="openpyxl")
+
+    days = [folder / f"{day}.csv" for day in range(300)]
+    for day, path in enumerate(days):
+        log[96 * day :][:96].to_csv(path)
+    yield "300 files of 96 rows", days, lambda: pd.concat(pd.read_csv(p, **dates) for p in days)
+
+    random, changes = np.random.default_rng(0), folder / "changes.csv"
+    since = np.sort(random.integers(0, 90 * 86_400_000, (20, 25_000))).ravel()
+    columns = {
+        "entity_id": np.repeat([f"sensor.room_{n}" for n in range(20)], 25_000),
+        "state": random.normal(20, 2, len(since)).round(1),
+        "last_changed": np.char.add((np.datetime64("2024", "ms") + since).astype(str), "Z"),
+    }
+    pd.DataFrame(columns).to_csv(changes, index=False)
+
+    def held():
+        settings = dates | {"parse_dates": [2], "dtype": {"entity_id": "category"}}
+        rows = pd.read_csv(changes, **settings).drop_duplicates(["last_changed", "entity_id"])
+        return rows.pivot(index="last_changed", columns="entity_id", values="state").ffill()
+
+    yield "500,000 changes of 20 sensors", changes, held
+
+
 def run():
     # pandas 3.1 reads with several threads by default.
     with contextlib.suppress(KeyError):
@@ -98,3 +127,8 @@ def run():
             )
             times = median_times({"tinyml": lambda read=read: read(path), "pandas": peer}, rounds=5)
             table.add(name, times, f"{path.stat().st_size / 1e6:.0f} MB")
+    with tempfile.TemporaryDirectory() as folder, Table("Other inputs", "none") as table:
+        for name, paths, peer in other_cases(Path(folder)):
+            calls = {"tinyml": lambda p=paths: tinyml.read_log(p, warn=False), "pandas": peer}
+            assert len(calls["tinyml"]()) == len(peer())
+            table.add(name, median_times(calls, rounds=3))

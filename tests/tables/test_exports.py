@@ -80,8 +80,9 @@ TWO_SENSORS = {
 
 
 @pytest.mark.parametrize("text", TWO_SENSORS.values(), ids=TWO_SENSORS)
-def test_two_sensors(write_file, text):
-    log = read_log(write_file(text))
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_two_sensors(write_file, text, newline):
+    log = read_log(write_file(text.replace("\n", newline)))
     assert list(log.index.tz_localize(None)) == list(TIMES)
     assert log.to_dict("list") == {"hall": A, "attic": B}
 
@@ -127,7 +128,7 @@ def test_errors_count_lines_across_tables(write_file):
 def test_position_tells_the_column(write_file, header, template, names, blank):
     times = pd.date_range("2024-03-13", periods=402, freq="h")
     lines = (template.format(t=t, a=n / 2, b="" if n == blank else 50) for n, t in enumerate(times))
-    log = read_log(write_file("\n".join([header, *lines, ""])))
+    log = read_log(write_file(("\r\n" if blank else "\n").join([header, *lines, ""])))
     assert (list(log), list(log.index)) == (names, list(times))
     np.testing.assert_equal(log[names[0]].to_numpy(), np.where(np.arange(402) == blank, NAN, 50))
     np.testing.assert_equal(log[names[1]].to_numpy(), np.arange(402) / 2)

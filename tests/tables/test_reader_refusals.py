@@ -133,3 +133,12 @@ def test_advice_on_the_encoding_works(write_file):
 def test_a_letter_far_down_decides_the_encoding(write_file):
     path = write_file(("x,room\n" + "1,hall\n" * 50_000 + "2,Küche\n").encode("cp1252"))
     assert read_table(path)["room"].iloc[-1] == "Küche"
+
+
+@pytest.mark.parametrize("row", range(330, 336))
+def test_a_long_row_is_refused_wherever_a_piece_starts(write_file, monkeypatch, row):
+    monkeypatch.setattr("tinyml.tables.parsing._PIECE_A_COLUMN", 1)
+    monkeypatch.setattr("tinyml.tables.parsing._PIECE", 4 * 332)
+    lines = ["1,2,,,5" if number == row else "1,2" for number in range(700)]
+    with pytest.raises(ValueError, match=f"line {row + 2} has 5 cells"):
+        read_table(write_file("\n".join(["a,b", *lines, ""])))

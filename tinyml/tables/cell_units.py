@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.report import Report, listed, quoted
+from tinyml.readings.report import Report, listed
 from tinyml.readings.spellings import known_unit
 from tinyml.readings.units import convert
 
@@ -49,16 +49,14 @@ def in_one_unit(
 
 
 def by_unit_column(
-    numbers: Numbers, labels: pd.Categorical, stated: str, name: str, report: Report
+    numbers: Numbers, labels: pd.Categorical, stated: str, report: Report
 ) -> tuple[Numbers, str]:
-    """The numbers in one unit, where another column `labels` each row with its own."""
-    numbers, report = numbers.copy(), report.about(quoted(name))
+    """The numbers in one unit, where another column `labels` each row. There, `K` is kelvin."""
     symbols = np.array([*(known_unit(label) or label for label in labels.categories), ""], object)
-    units = np.where(np.isnan(numbers), "", symbols[labels.codes])
-    unit = in_one_unit(numbers, units, "K" if set(units) <= {"K", ""} else stated, name, report)
-    if unit is None:
+    numbers, units = numbers.copy(), np.where(np.isnan(numbers), "", symbols[labels.codes])
+    if (unit := in_one_unit(numbers, units, stated, "kelvin", report)) is None:
         raise report.error(f"has rows in the units {listed(sorted({*units} - {''}))}; keep one")
-    return numbers, unit if any(units) else stated
+    return numbers, unit
 
 
 def converted(numbers: Numbers, source: str, target: str) -> Numbers:

@@ -49,10 +49,8 @@ def read_log(
     start: the moment from which a column of elapsed seconds counts, as in `2024-01-31 08:00`.
     warn: whether what was left out is also given as a `ReadingWarning`.
 
-    `attrs["report"]` lists what was chosen and left out. `attrs["held"]` names the columns from a
-    log of changes, whose states last until the next row and are already filled in up to it.
-    `attrs["units"]` gives the columns' units where they are known. `attrs["aliases"]` maps the
-    header's names to those that a key above the table gave instead.
+    `attrs` has the `report` of what was chosen and left out, the columns' `units`, the `held`
+    columns, whose values last until they change, and `aliases` from the header to a key above it.
     """
     options = Options.given(time, timezone, time_format, encoding, decimal, sheet, year, start)
     report = Report()
@@ -81,17 +79,13 @@ def read_logs_by(
 def _read_series(
     paths: FilePath | Iterable[FilePath], options: Options, by: str | None, report: Report
 ) -> tuple[dict[str, list[Series]], tzinfo | None]:
-    if isinstance(paths, str | os.PathLike):
-        paths = [paths]
-    if not isinstance(paths, list | tuple) and hasattr(paths, "read") | hasattr(paths, "columns"):
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if hasattr(paths, "read") or hasattr(paths, "columns"):
         raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
-    sheets = []
-    for path in paths:
-        sheet = read_sheet(path, options, report, text=[by] if by else [])
-        sheets += timed_parts(sheet, options, by)
-    if not sheets:
+    sheets = (read_sheet(path, options, report, text=[by] if by else []) for path in paths)
+    files = read_times([part for one in sheets for part in timed_parts(one, options, by)], options)
+    if not files:
         raise ValueError("no file was given")
-    files = read_times(sheets, options)
     clock = Clock(files, options.timezone)
     groups: dict[str, list[Series]] = defaultdict(list)
     for file in files:

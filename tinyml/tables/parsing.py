@@ -13,7 +13,7 @@ from pandas.api.types import union_categoricals
 from tinyml.readings.report import Report, quoted
 from tinyml.readings.spellings import BLANKS, decimal_shown, thousands_shown
 from tinyml.runtime.threads import get_num_threads, run_parts
-from tinyml.tables.layout.sample import CLOCK, DATE, NUMBER, WORD, kind_of
+from tinyml.tables.layout.sample import CLOCK, DATE, NUMBER, WORD, kind_of, split_rows
 from tinyml.tables.layout.sections import Table
 from tinyml.tables.progress import progress_bar
 from tinyml.tables.values import Cells, Decimal
@@ -34,8 +34,8 @@ _SETTINGS: dict[str, Any] = {
 def parse_table(
     table: Table, names: list[str], as_typed: set[str | None], given: str | None, report: Report
 ) -> tuple[list[Cells], dict[str, Decimal]]:
-    """The columns, with spare ones to catch cells beyond the header, and their decimal marks."""
-    width = max(len(names), *(row.fields for row in table.layout.sample)) + 1
+    """The columns, with spare ones for cells beyond the header, and their decimal marks."""
+    width = max(len(names), *(row.fields for row in table.layout.sample)) + (not table.is_trial)
     if table.end * width > MAX_CELLS and table.text.count("\n") * width > MAX_CELLS:
         raise report.error(f"the table is over the limit of {MAX_CELLS:,} cells; split it")
     samples = {name: table.layout.column(position) for position, name in enumerate(names)}
@@ -95,14 +95,13 @@ def _in_pieces(table: Table, types: Types, decimal: str | None, report: Report) 
 
 
 def _cuts(table: Table, columns: int) -> list[int]:
-    """Offsets of line starts, a piece apart, none within quotes."""
+    """Line starts a piece apart: none in quotes, nor at a long row, which pandas would clip."""
     text, checked, size = table.text, table.start, max(_PIECE, _PIECE_A_COLUMN * columns)
-    cuts, quotes = [checked], 0
+    cuts, quotes, mark = [checked], 0, table.layout.separator
     while 0 < (cut := text.find("\n", checked + size) + 1) < table.end:
-        if text.find('"', checked, cut) >= 0:
-            quotes += text.count('"', checked, cut)
-        checked = cut
-        if quotes % 2 == 0:
+        quotes += text.count('"', checked, cut) if text.find('"', checked, cut) >= 0 else 0
+        line, checked = text[cut : text.find("\n", cut) + 1 or table.end], cut
+        if quotes % 2 == 0 and all(row.fields <= columns for row in split_rows(line, mark)):
             cuts.append(cut)
     return [*cuts, table.end]
 

@@ -111,9 +111,9 @@ def is_empty(cells: Cells) -> NDArray[np.bool_]:
 
 def _has_rows_alone(sheet: Sheet) -> bool:
     """Whether every line has a time that starts with digits, or with no times, some number."""
-    for cells in (cells for cells in sheet.columns.values() if cells.dtype.kind == "S"):
-        first, second = (cells.view(np.uint8)[at :: cells.itemsize].copy() for at in (0, 1))
-        return bool(first.min() >= ord("0") and max(first.max(), second.max()) <= ord(":"))
+    if times := [cells for cells in sheet.columns.values() if cells.dtype.kind == "S"]:
+        starts = times[0].astype("S2").view(np.uint8)
+        return bool(starts[::2].min() >= ord("0") and starts.max() <= ord(":"))
     numbers = [cells for cells in sheet.columns.values() if cells.dtype.kind == "f"]
     return bool(numbers) and not np.all([np.isnan(cells) for cells in numbers], axis=0).any()
 
@@ -130,7 +130,7 @@ def _parsed(table: Table, as_typed: Collection[str], decimal: str | None, report
         _note_short_rows(table, last + 1, len(columns[0]), report)
     lines = table.lines(len(columns[0]))
     for cells in columns[len(names) :]:
-        filled = np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize])
+        filled = np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize] != 0)
         if rows := [row for row in filled if cells[row].strip()]:
             raise report.error(
                 f"line {lines[rows[0]]} has more cells than the header has names; "

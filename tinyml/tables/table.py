@@ -42,11 +42,8 @@ def read_table(
 
     Numbers and on/off states become floats, times datetimes and other text categories.
     Columns named in `text` are categories as typed, so that `+0.5` stays `+0.5`.
-    The other options are those of `read_log`.
-
-    `attrs["report"]` lists what was chosen and left out. `attrs["time"]` names the columns that
-    give each row's time; the first of them holds it whole. `attrs["units"]` and `attrs["aliases"]`
-    are as in `read_log`.
+    The other options and `attrs` are those of `read_log`. `attrs["time"]` names the columns that
+    give each row's time; the first of them holds it whole.
     """
     options = Options.given(time, timezone, time_format, encoding, decimal, sheet, year, start)
     text = [text] if isinstance(text, str) else text
@@ -60,8 +57,7 @@ def typed_table(
 ) -> pd.DataFrame:
     as_typed = set(map(sheet.find, text))
     times = find_time_columns(sheet, options)
-    if times and as_typed & set(times.used):
-        times = None
+    times = None if times and as_typed & set(times.used) else times
     columns: dict[str, Any] = {}
     if times:
         columns[times.used[0]] = _time_column(sheet, times, options, order)
@@ -79,9 +75,8 @@ def typed_table(
         elif name not in columns:
             columns[name] = sheet.values(name)
     table = pd.DataFrame({name: columns[name] for name in sheet.columns}, copy=False)
-    table.attrs["time"] = times.used if times else []
-    table.attrs["units"] = {name: unit for name, unit in sheet.units.items() if unit}
-    table.attrs["aliases"] = dict(sheet.aliases)
+    units = {name: unit for name, unit in sheet.units.items() if unit}
+    table.attrs.update(time=times.used if times else [], units=units, aliases=dict(sheet.aliases))
     note_columns(table, sheet.report)
     return table
 

@@ -16,6 +16,7 @@ from tinyml.tables.cell_units import Numbers, in_one_unit
 
 # Floats where the parser read every cell as a number; otherwise objects or a Categorical.
 Cells = Any
+Codes = NDArray[np.intp]
 Values = Numbers | pd.Categorical
 
 _MANY_ROWS = 50_000
@@ -37,8 +38,7 @@ def read_values(
         # Identifiers and notes are taken as they are: tidying each would take seconds.
         codes, names = pd.Index(cells, dtype=object).factorize()
         return pd.Categorical.from_codes(codes, pd.Index(names)), ""
-    codes, spellings = _distinct(cells)
-    uses = _uses(codes, len(spellings))
+    codes, spellings, uses = _distinct(cells)
     numbers, units, others = _read_numbers(spellings, uses, decimal, report)
 
     states = [STATES.get(folded(word).rstrip(".")) for word in spellings[others]]
@@ -54,10 +54,10 @@ def read_values(
         if filled:
             example = quoted(spellings[others[0]])
             report.caution(f"read as text, because it has words such as {example} beside numbers")
-        return _categories(codes, spellings, report), ""
+        return _categories(codes, spellings, uses, report), ""
     if (common := in_one_unit(numbers, units, unit, name, report)) is None:
         report.caution(f"read as text, since it mixes the units {listed(sorted({*units} - {''}))}")
-        return _categories(codes, spellings, report), ""
+        return _categories(codes, spellings, uses, report), ""
     if common and any(units):
         report.note(f"read the numbers without their unit, {quoted(common)}")
     if others:
@@ -72,19 +72,10 @@ def read_categories(cells: Cells, report: Report) -> pd.Categorical:
     return _categories(*_distinct(cells), report)
 
 
-def _distinct(cells: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
-    """Each cell's code, -1 if it is empty, and the spellings that occur."""
-    if isinstance(cells, pd.Categorical) and len(cells.categories) < len(cells):
-        codes = cells.codes.astype(np.intp)
-        if _uses(codes, len(cells.categories)).all():
-            return codes, cells.categories.to_numpy(object)
+def _distinct(cells: Cells) -> tuple[Codes, Cells, Codes]:
+    """Each cell's code, -1 if it is empty; the spellings that occur; and how often."""
     codes, spellings = pd.factorize(cells)
-    return codes, np.asarray(spellings, object)
-
-
-def _uses(codes: NDArray[np.intp], spellings: int) -> NDArray[np.intp]:
-    """How many cells have each spelling."""
-    return np.bincount(codes + 1, minlength=spellings + 1)[1:]
+    return codes, np.asarray(spellings, object), np.bincount(codes + 1)[1:]
 
 
 def _rarely_repeats(cells: Cells) -> bool:
@@ -95,8 +86,8 @@ def _rarely_repeats(cells: Cells) -> bool:
 
 
 def _read_numbers(
-    spellings: NDArray[np.object_], uses: NDArray[np.intp], decimal: Decimal, report: Report
-) -> tuple[Numbers, NDArray[np.object_], list[int]]:
+    spellings: Cells, uses: Codes, decimal: Decimal, report: Report
+) -> tuple[Numbers, Cells, list[int]]:
     """Each spelling's number and unit, and which are words."""
     numbers, units = np.full(len(spellings), np.nan), np.full(len(spellings), "", object)
     is_text = np.fromiter(map(isinstance, spellings, repeat(str)), bool, len(spellings))
@@ -121,7 +112,7 @@ def _read_numbers(
 
 
 def _by_decimal_mark(
-    texts: NDArray[np.object_], point: Numbers, comma: Numbers, decimal: Decimal, report: Report
+    texts: Cells, point: Numbers, comma: Numbers, decimal: Decimal, report: Report
 ) -> Numbers:
     """Choose between the texts' values with a decimal point and with a decimal comma."""
     only_point, only_comma = np.isnan(comma) & ~np.isnan(point), np.isnan(point) & ~np.isnan(comma)
@@ -143,9 +134,8 @@ def _by_decimal_mark(
     return np.where(np.isnan(chosen), other, chosen)
 
 
-def _categories(codes: NDArray[np.intp], spellings: Cells, report: Report) -> pd.Categorical:
+def _categories(codes: Codes, spellings: Cells, uses: Codes, report: Report) -> pd.Categorical:
     """Spellings that differ only in case or width are one category, under the commonest."""
-    uses = _uses(codes, len(spellings))
     texts = [tidy(cell) if isinstance(cell, str) else f"{cell:.15g}" for cell in spellings]
     keys = [category_key(text) for text in texts]
     chosen: dict[str, str] = {}

@@ -12,7 +12,7 @@ from tinyml.tables.times.grammar import TO_SHAPE
 
 def by_position(table: Table) -> Table | None:
     """The table with tabs between its columns, or None if they do not line up."""
-    lines = table.text[table.start : table.end].expandtabs().split("\n")
+    lines = table.text[table.start : table.end].replace("\r", "").expandtabs().split("\n")
     header, names = table.layout.header_text.expandtabs(), table.layout.names
     if all(line.count(" ") == len(names) - 1 for line in lines):
         rows = [line.split(" ") for line in lines]  # Two spaces stand around an empty cell.

@@ -22,7 +22,7 @@ def end_of_rows(text: str, start: int, end: int, layout: Layout, report: Report)
         begin = text.rfind("\n", start, end) + 1
         if begin <= start:
             break
-        line = text[begin:end]
+        line = text[begin:end].rstrip("\r")
         if line.count('"') % 2 and (end < len(text) or text.count('"') % 2 == 0):
             break  # It closes a cell of several lines.
         for row in split_rows(line, mark):

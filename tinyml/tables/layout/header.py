@@ -53,8 +53,7 @@ def find_layout(text: str, mark: str | None, expected: Collection[str], report: 
     data = [row for row in rows[start:] if not is_comment(row.cells[0]) or _fits(row, body)]
     if not data:
         raise report.error("the file has a header but no rows")
-    others = [row for row in rows[:start] if row is not header and not row.is_rule]
-    if others:
+    if others := [row for row in rows[:start] if row is not header and not row.is_rule]:
         tell = report.caution if sum(row.typed > 1 for row in others) > 10 else report.note
         tell(f"skipped {count(len(others), 'line')} above the rows")
     layout = Layout(separator, [""] * max(len(row.cells) for row in data), header, data, others)
@@ -139,11 +138,6 @@ def _is_units(row: Row, body: _Body) -> bool:
     return bool(words) or (bool(filled) and set(row.cells) <= {"", "-"})
 
 
-def _is_header(row: Row, body: _Body) -> bool:
-    has_names = WORD in row.kinds[1:] and 2 * row.typed < body.width
-    return has_names and len(row.cells) >= body.width - 1 and not _fits(row, body)
-
-
 def _first_data(rows: list[Row], body: _Body) -> int:
     """The first row that looks like data and has no header close below it."""
     for position, row in enumerate(rows):
@@ -151,7 +145,8 @@ def _first_data(rows: list[Row], body: _Body) -> int:
             size, above = min(len(row.kinds), len(body.kinds)), [r.cells for r in rows[:position]]
             is_full = len(row.cells) >= body.width and row.kinds[:size] == body.kinds[:size]
             below = (r for r in rows[position + 1 : position + 30] if r.cells not in above)
-            if is_full or not any(_is_header(other, body) for other in below):
+            named = (r for r in below if WORD in r.kinds[1:] and 2 * r.typed < body.width)
+            if is_full or all(len(r.cells) < body.width - 1 or _fits(r, body) for r in named):
                 return position
     # A table of words alone starts at its first full row.
     return next(at for at, row in enumerate(rows) if len(row.cells) >= body.width) + 1

@@ -30,6 +30,7 @@ class Table(NamedTuple):
     start: int
     end: int
     runs: list[Run]
+    is_trial: bool = False  # Lines that are no rows have not been looked for.
 
     def for_rows(self, of_runs: list[int], rows: int) -> NDArray[np.intp]:
         """A number for each run, as one for each of the first `rows` rows."""
@@ -45,8 +46,9 @@ def whole_table(text: str, layout: Layout, report: Report) -> Table:
     start, line = 0, layout.sample[0].line
     for _ in range(line):
         start = text.index("\n", start) + 1
+    end = end_of_rows(text, start, len(text), layout, report)
     run = Run(0, line + 1, tuple(row.text for row in layout.above))
-    return Table(layout, text, start, end_of_rows(text, start, len(text), layout, report), [run])
+    return Table(layout, text, start, end, [run], is_trial=True)
 
 
 def split_tables(whole: Table, keep_empty: bool, report: Report) -> list[Table]:

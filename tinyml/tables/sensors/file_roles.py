@@ -89,8 +89,7 @@ def _agree(first: Series, second: Series) -> bool:
     """
     _, left, right = np.intersect1d(first.times, second.times, return_indices=True)
     one, other = np.asarray(first.values)[left], np.asarray(second.values)[right]
-    known = (one == one) & (other == other)
-    if not known.any():
+    if not (known := (one == one) & (other == other)).any():
         return len(left) > 0
     one, other = one[known], other[known]
     codes, values = pd.factorize(one)

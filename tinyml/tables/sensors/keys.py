@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tinyml.readings.clock import DAY
 from tinyml.readings.names import names_identifier, words
@@ -14,9 +13,7 @@ from tinyml.readings.spellings import is_number
 from tinyml.tables.sheet import TAG, TITLE, Sheet
 from tinyml.tables.times.numeric import clock_form
 from tinyml.tables.times.stamps import Micros, is_rising
-from tinyml.tables.values import Cells, read_categories
-
-Codes = NDArray[np.intp]
+from tinyml.tables.values import Cells, Codes, read_categories
 
 _VALUE_NAME = re.compile(
     r"(((present|object|point|sensor|numeric|measured) )?value|val|state|reading|payload|wert"
@@ -81,7 +78,6 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
         for name in names
         if name != value and _could_be_key(sheet.columns[name], name, repeats > 0.3 * len(wall))
     }
-
     units = {name for name in candidates if UNIT_NAME.fullmatch(words(name))}
 
     def rank(name: str) -> tuple[bool, int, bool, int]:

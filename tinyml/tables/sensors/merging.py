@@ -55,12 +55,11 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
             where, numbers = where[known], numbers[known]
             column[where] = numbers  # Of several for one instant, the last is kept.
             conflicts[name] = int(np.count_nonzero(column[where] != numbers))
-        is_held = any(series.held for series in members)
-        if not is_held and _logs_changes(index, column):
+        is_stated = any(series.held for series in members)
+        if is_guessed := not is_stated and _logs_changes(index, column):
             report.caution(f"{quoted(name)} seems to be logged on change, so each value holds")
             seen &= all(series.own_rows for series in members) | ~np.isnan(column)
-            is_held = True
-        if is_held:
+        if is_stated or is_guessed:
             held.append(name)
             changes = np.flatnonzero(np.append(True, seen[1:]))
             column = np.repeat(column[changes], np.diff(changes, append=len(seen)))

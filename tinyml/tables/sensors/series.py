@@ -86,7 +86,8 @@ def split_into_series(file: TimedSheet, clock: Clock, by: str | None) -> list[Se
             unit = sheet.units[name] or split_unit(title)[1]
             values, unit = read_values(cells, sheet.decimals[name], unit, title, about)
             if name in unit_columns and not isinstance(values, pd.Categorical):
-                values, unit = by_unit_column(values, unit_columns[name][rows], unit, title, about)
+                own = unit_columns[name][rows]
+                values, unit = by_unit_column(values, own, unit, about.about(quoted(title)))
             traits = unit, held, name == value, aliases.get(title)
             members.append(Series(title, sheet.path, group, own_times, cells, values, *traits))
         if members and not is_rising(own_times):

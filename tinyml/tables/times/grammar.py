@@ -26,8 +26,7 @@ _CLOCK = (
 )
 _ZONE = (
     r" *(?P<zone>[^\W\d_]{1,5}(?:\.[^\W\d_]?\.?)?)?"
-    r" *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:))"
-    r":?(?P<zone_minute>00)?)?"
+    r" *(?:(?P<sign>[-+])(?P<zone_hour>00|(?<=[a-z].)0|0(?=:)):?(?P<zone_minute>00)?)?"
     r"(?:\s*\([\w ]+\)|\[[\w/]+\]|\s[a-z]{3,4})?"
 )
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
@@ -68,14 +67,8 @@ class Shape(NamedTuple):
     half: int | None  # 0 for AM and 12 for PM
     zone: str
     sign: int  # of the offset; 0 without one
-
-    @property
-    def has_date(self) -> bool:
-        return "a" in self.spans
-
-    @property
-    def has_year(self) -> bool:
-        return "c" in self.spans
+    has_date: bool
+    has_year: bool
 
     def digits(self, field: str) -> int:
         start, end = self.spans.get(field, (0, 0))
@@ -106,4 +99,5 @@ def _match(shape: str) -> Shape | None:
         return None  # Neither 1.2.3 nor 1 23 45 is a date.
     hours = _HALVES[re.sub(r"[.\s]", "", half)] if half else None
     sign = {"+": 1, "-": -1, "": 0}[parts.get("sign", "")]
-    return Shape(spans, month, mark, hours, parts.get("zone", "").upper(), sign)
+    zone = parts.get("zone", "").upper()
+    return Shape(spans, month, mark, hours, zone, sign, "a" in spans, "c" in spans)

@@ -60,7 +60,7 @@ class Clock:
         offsets = {o for wall, own in self._zoned for o in pd.unique(own[wall != NO_TIME])}
         if not self.zone and offsets - {NO_TIME}:
             self.zone = zones.shared_zone(offsets - {NO_TIME})
-        if not self.zone and len({file.stated_zone(None) for file in files} - {None}) > 1:
+        elif not self.zone and len({file.stated_zone(None) for file in files} - {None}) > 1:
             self.zone = UTC
 
     def instants(self, file: TimedSheet, series: NDArray[np.intp]) -> Micros:

@@ -4,13 +4,11 @@ import re
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tinyml.readings.clock import DAY, SECOND
+from tinyml.tables.cell_units import Numbers
 from tinyml.tables.times.stamps import ANY_YEAR, NO_TIME, Micros, Stamps, join
 from tinyml.tables.values import Cells
-
-Numbers = NDArray[np.float64]
 
 # Spreadsheets count days from 30 December 1899, or if a workbook says so from 1 January 1904.
 _DAYS_TO_1970, _DAYS_TO_1970_FROM_1904 = 25569, 24107
@@ -45,8 +43,7 @@ def stamps_from_parts(parts: list[Numbers], yearless: bool = False) -> Stamps:
 def number_form(cells: Cells) -> str | None:
     """How numbers of this size would stand for times between 1980 and 2100."""
     known = as_numbers(cells[:: len(cells) // 500 + 1])
-    known = known[np.isfinite(known)]
-    if not len(known):
+    if not len(known := known[np.isfinite(known)]):
         return None
     low, usual = np.sort(known)[[(len(known) - 1) // 10, (len(known) - 1) // 2]]
     if 29221 <= low <= usual < 62000:  # Seconds since the start or since midnight begin lower.

@@ -20,14 +20,12 @@ Fields = dict[str, NDArray[np.int32]]
 NO_TIME = np.iinfo(np.int64).min
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-# Dates with no year are first read as in this one, which has every day.
-ANY_YEAR = 2000
+ANY_YEAR = 2000  # Dates with no year are first read as in this one, which has every day.
 LEAP = 20 * DAY  # A step that only a wrong month explains.
 _NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _BLOCK_ROWS = 2**15  # Few enough for every intermediate array to stay in the cache.
-_FIRST_YEAR, _LAST_YEAR = 1700, 2200
-_MONTHS = np.arange(f"{_FIRST_YEAR}-01", f"{_LAST_YEAR + 1}-02", dtype="datetime64[M]")
-_MONTH_STARTS = _MONTHS.astype("datetime64[D]").astype(np.int64)
+_FIRST_YEAR = 1700
+_MONTH_STARTS = np.arange(f"{_FIRST_YEAR}-01", "2201-02", dtype="M8[M]").astype("M8[D]").view("i8")
 
 
 class AmbiguousDateError(ValueError):

@@ -127,8 +127,7 @@ def time_index(instants: Micros, zone: tzinfo | None) -> pd.DatetimeIndex:
 
 
 def _localized(wall: Micros, zone: tzinfo, summer: bool) -> Micros:
-    choice = np.full(len(wall), summer)
-    index = time_index(wall, None).tz_localize(zone, ambiguous=choice, nonexistent="NaT")
+    index = time_index(wall, None).tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT")
     return index.tz_convert(None).to_numpy().view(np.int64)
 
 
@@ -147,8 +146,7 @@ def localize(wall: Micros, series: NDArray[np.intp], zone: tzinfo, report: Repor
     twice = np.flatnonzero(earlier != later)
     if not len(twice):
         return earlier
-    if _runs_backward(wall):
-        twice = twice[::-1]
+    twice = twice[::-1] if _runs_backward(wall) else twice
     nights = pd.DataFrame({"series": series[twice], "night": earlier[twice] // DAY})
     for members in nights.groupby(["series", "night"]).indices.values():
         rows = twice[members]
@@ -156,8 +154,7 @@ def localize(wall: Micros, series: NDArray[np.intp], zone: tzinfo, report: Repor
         # The second pass starts where time steps back. In a sorted or hourly log it never does,
         # and each time's second row is from the second pass.
         is_second = np.cumsum(steps < 0) > 0 if (steps < 0).any() else steps == 0
-        second_pass = rows[1:][is_second]
-        earlier[second_pass] = later[second_pass]
+        earlier[rows[1:][is_second]] = later[rows[1:][is_second]]
     report.note(f"placed {count(len(twice), 'row')} in the hour that clocks repeat by row order")
     return earlier
 
@@ -176,13 +173,11 @@ def repeated_hour(wall: Micros, values: list[NDArray[Any]], is_zoneless: bool) -
         return None  # The rows are in no order, so a step back says nothing.
     usual = np.median(steps[steps > 0])
     backs = np.flatnonzero((steps <= 0) & (steps >= -HOUR))
-    if not len(backs):
-        return None
     # A change of clock shows as steady rows with one step an hour short...
     padded = np.concatenate([[usual], steps, [usual]])
     around = np.array([padded[backs], steps[backs] + HOUR, padded[backs + 2]])
     suspect = (steps[backs] < 0) & (np.abs(around - usual) <= min(usual / 2, 20 * MINUTE)).all(0)
-    if is_zoneless:
+    if is_zoneless and len(backs):
         # ...or, in an hour that clocks do repeat, as any clear step back, or as each time twice
         # in a log whose other times come once.
         landing, repeats = wall[backs + 1], np.zeros(len(backs), bool)
