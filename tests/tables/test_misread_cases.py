@@ -212,3 +212,26 @@ def test_workbook_with_a_note_beside_and_a_smaller_sheet(tmp_path):
     with pytest.warns(ReadingWarning, match="not 'Other'; --sheet"):
         assert read_log(tmp_path / "log.xlsx")["x"].tolist() == list(range(400))
     assert read_log(tmp_path / "log.xlsx", sheet="Other")["y"].tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "quirk"),
+    [
+        (rb"<fill>.*?</fill>", b"<fill/>"),
+        (rb'<color theme="1"', b'<color rgb="F00"'),
+        (rb"<workbookView ", b'<workbookView WindowWidth="3" '),
+        (rb"<selection ", b'<selection pane="topleft" '),
+        (rb"(?<=>)20\d\d-[^<]*Z(?=<)", b"yesterday"),
+        (rb'(?<=<c) r="\w+"', b""),
+        (rb'(?<=<dimension ref=")[^"]*', b"A1"),
+        (rb"schemas.openxmlformats.org/(spreadsheetml)/2006", rb"purl.oclc.org/ooxml/\1"),
+    ],
+)
+def test_workbooks_as_other_programs_write_them(cases_dir, write_file, pattern, quirk):
+    path, packed = cases_dir / "logs/workbook.xlsx", io.BytesIO()
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(packed, "w") as copy:
+        parts = {name: re.subn(pattern, quirk, source.read(name)) for name in source.namelist()}
+        for name, (part, _) in parts.items():
+            copy.writestr(name, part)
+    assert any(changes for _, changes in parts.values())
+    assert read_log(write_file(packed.getvalue())).equals(read_log(path))

@@ -130,8 +130,7 @@ def _parsed(table: Table, as_typed: Collection[str], decimal: str | None, report
         _note_short_rows(table, last + 1, len(columns[0]), report)
     lines = table.lines(len(columns[0]))
     for cells in columns[len(names) :]:
-        filled = np.flatnonzero(cells.view(np.uint8)[:: cells.itemsize] != 0)
-        if rows := [row for row in filled if cells[row].strip()]:
+        if rows := [row for row in np.flatnonzero(cells != b"") if cells[row].strip()]:
             raise report.error(
                 f"line {lines[rows[0]]} has more cells than the header has names; "
                 "add the missing name, or put quotes around cells that hold the separator"

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import itertools
+import re
 import warnings
 import zipfile
 from typing import Any
@@ -14,6 +15,9 @@ from tinyml.readings.spellings import OPEN_TO_DOUBT
 from tinyml.runtime.extras import needs
 
 _MAX_ROWS = 2**20  # The format's own limit.
+_STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)")  # The strict variant's namespaces.
+_LOOKS_TAGS = rb"fonts|fills|borders|dxfs|cellStyles|bookViews|sheetViews"
+_LOOKS = re.compile(rb"(?s)<((?:\w+:)?(?:%b))\b[^<>]*(?<!/)>.*?(?:</\1>|\Z)" % _LOOKS_TAGS)
 _FAR_ROWS, _NEAR_COLUMNS = 10_000, 26
 
 
@@ -25,12 +29,8 @@ def workbook_text(
         import openpyxl
 
     try:
-        parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-        if "xl/workbook.xml" not in (part.filename for part in parts):
-            raise ValueError("it is a zip archive of other files; unpack it first")
-        _check_room(sum(part.file_size for part in parts), room)
         with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
-            book = openpyxl.load_workbook(io.BytesIO(data), True, data_only=True, keep_links=False)
+            book = openpyxl.load_workbook(_bare(data, room), True, data_only=True, keep_links=False)
             names = [s.title for s in book.worksheets if wanted or s.sheet_state == "visible"]
             choices = [match_column(wanted, names)] if wanted else list(names)
             sheets = {name: _filled_cells(book[name], room) for name in choices if name}
@@ -40,10 +40,9 @@ def workbook_text(
         raise report.error(f"this is not a readable .xlsx workbook: {error}") from None
     if not sheets:
         raise report.error(f"no sheet is named {quoted(wanted)}; there are {listed(names)}")
-    name = max(sheets, key=lambda name: sum(map(len, sheets[name].values())))
+    name, rows = max(sheets.items(), key=lambda sheet: sum(map(len, sheet[1].values())))
     if others := [other for other in sheets if other != name and sheets[other]]:
         report.caution(f"read the largest sheet and not {listed(others)}; --sheet chooses another")
-    rows = sheets[name]
     for above, line in itertools.pairwise(list(rows)):
         if line - above > _FAR_ROWS and len(rows[line]) == 1:
             report.caution(f"left out a cell far below the rest: {listed(rows.pop(line).values())}")
@@ -55,6 +54,18 @@ def workbook_text(
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerows(map(rows[line].get, columns) if line in rows else () for line in lines)
     return text.getvalue(), f"sheet {quoted(name)}", book.epoch.year
+
+
+def _bare(data: bytes, room: int) -> io.BytesIO:
+    """The workbook without its looks, which devices get wrong and openpyxl is strict about."""
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := io.BytesIO(), "w") as new:
+        if "xl/workbook.xml" not in old.namelist():
+            raise ValueError("it is a zip archive of other files; unpack it first")
+        _check_room(sum(part.file_size for part in old.infolist()), room)
+        for name in {name for name in old.namelist() if not name.startswith("docProps")}:
+            part = _STRICT.sub(rb"schemas.openxmlformats.org/\1/2006", old.read(name))
+            new.writestr(name, _LOOKS.sub(b"", part).replace(b">NaN</v>", b"></v>"))
+    return out
 
 
 def _filled_cells(sheet: Any, room: int) -> dict[int, dict[int, str]]:

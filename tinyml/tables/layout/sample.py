@@ -27,8 +27,7 @@ def kind_of(cell: str) -> str:
 
 @functools.lru_cache(maxsize=8192)
 def _kind(pattern: bytes) -> str:
-    cell = pattern.decode()
-    if is_missing(cell):
+    if is_missing(cell := pattern.decode()):
         return EMPTY
     if is_number(cell):
         return NUMBER
@@ -86,11 +85,8 @@ def split_rows(text: str, separator: str) -> list[Row]:
 def first_rows(text: str, separator: str | None, report: Report) -> tuple[list[Row], str]:
     """The rows and their separator, which is found if it is not given."""
     sample = _first_lines(text, report)
-    splits = {
-        mark: split_rows(sample, mark)
-        for mark in ([separator] if separator else SEPARATORS)
-        if mark in sample or mark in (separator, NO_SEPARATOR)
-    }
+    marks = [separator] if separator else [m for m in SEPARATORS if m in sample + NO_SEPARATOR]
+    splits = {mark: split_rows(sample, mark) for mark in marks}
     fitness = {mark: _fitness(rows, mark) for mark, rows in splits.items()}
     if any(all(fitness[mark]) for mark in "\t;|" if mark in fitness):
         fitness.pop(" ", None)  # The spaces are within names and times.

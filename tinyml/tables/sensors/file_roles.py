@@ -83,10 +83,7 @@ def _overlapping(times: list[Micros]) -> list[list[int]]:
 
 
 def _agree(first: Series, second: Series) -> bool:
-    """Whether two series are exports of one sensor: nearly always equal where both have a row.
-
-    Rows in which both have the usual value say nothing: any two doors are mostly closed.
-    """
+    """Whether two series are exports of one sensor: nearly always equal where both have a row."""
     _, left, right = np.intersect1d(first.times, second.times, return_indices=True)
     one, other = np.asarray(first.values)[left], np.asarray(second.values)[right]
     if not (known := (one == one) & (other == other)).any():
@@ -94,7 +91,7 @@ def _agree(first: Series, second: Series) -> bool:
     one, other = one[known], other[known]
     codes, values = pd.factorize(one)
     usual = values[np.bincount(codes).argmax()]
-    telling = (one != usual) | (other != usual)
+    telling = (one != usual) | (other != usual)  # Any two doors are mostly closed.
     return bool((one != other).sum() <= 0.1 * telling.sum())
 
 

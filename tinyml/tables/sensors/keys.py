@@ -73,11 +73,9 @@ def find_keys(sheet: Sheet, names: list[str], wall: Micros, by: str | None) -> K
     instants, distinct = (keys.codes, wall) if is_rising(wall) else pd.factorize(wall)
     repeats = len(wall) - len(distinct)
     repeats = _repeats(keys, instants) if by and repeats else repeats
-    candidates = {
-        name: read_categories(sheet.cells(name), Report())
-        for name in names
-        if name != value and _could_be_key(sheet.columns[name], name, repeats > 0.3 * len(wall))
-    }
+    often, others = repeats > 0.3 * len(wall), [name for name in names if name != value]
+    others = [name for name in others if _could_be_key(sheet.columns[name], name, often)]
+    candidates = {name: read_categories(sheet.cells(name), Report()) for name in others}
     units = {name for name in candidates if UNIT_NAME.fullmatch(words(name))}
 
     def rank(name: str) -> tuple[bool, int, bool, int]:

@@ -39,7 +39,6 @@ def merge(sensors: dict[str, list[Series]], zone: tzinfo | None, report: Report)
     ends = np.cumsum([len(array) for array in arrays.values()])
     places = dict(zip(arrays, np.split(positions, ends[:-1]), strict=True))
     real = _without_strays(index, report)
-
     columns: dict[str, Values] = {}
     repeats, conflicts, held, units = 0, Counter[str](), [], {}
     for name, members in sensors.items():

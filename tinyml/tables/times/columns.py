@@ -148,10 +148,9 @@ def _looks_like_epoch(cells: Cells) -> bool:
 def _named_parts(sheet: Sheet, first: int) -> list[str]:
     """Columns named year, month, day and so on, from the part `first` as far as they go."""
     by_name = {words(name): name for name, c in sheet.columns.items() if c.dtype.kind == "f"}
-    if "min" in by_name:
-        minutes = np.nan_to_num(sheet.columns[by_name["min"]])
-        if "max" in by_name or not np.isin(minutes, np.arange(61)).all():
-            del by_name["min"]  # It is a minimum.
+    minutes = np.nan_to_num(sheet.columns[by_name["min"]]) if "min" in by_name else 0
+    if "max" in by_name or not np.isin(minutes, np.arange(61)).all():
+        by_name.pop("min", None)  # It is a minimum.
     used = []
     for spellings in _PART_NAMES[first:]:
         if not (names := [by_name[word] for word in spellings.split() if word in by_name]):

@@ -1,14 +1,11 @@
 """Times must make sense as a series. Where the plain reading does not, these find one that does."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tinyml.readings.clock import DAY, HOUR, MINUTE
 from tinyml.readings.report import Report, count, listed, quoted
+from tinyml.tables.cell_units import Numbers
 from tinyml.tables.times.stamps import ANY_YEAR, LEAP, NO_TIME, Micros, Stamps, join, spell
 from tinyml.tables.times.zones import ABBREVIATIONS
 
@@ -122,7 +119,7 @@ def refuse_half_days(wall: Micros, report: Report) -> None:
         )
 
 
-def refuse_collapse(times: Micros, values: Sequence[NDArray[Any]], report: Report) -> None:
+def refuse_collapse(times: Micros, values: list[Numbers], report: Report) -> None:
     """Refuse one sensor's times if many are the same, with different readings."""
     order = np.argsort(times, kind="stable")
     gaps = np.diff(times[order])
