@@ -184,7 +184,7 @@ def _numbers_are_names(row: Row, below: list[Row]) -> bool:
     for at in (at for at, kind in enumerate(row.kinds) if kind == WORD):
         if any(other.cells[at : at + 1] == [row.cells[at]] for other in below):
             return False  # It has one of the rows' labels.
-    own = [read_number(row.cells[at]).point for at in places]
+    own = np.clip([read_number(row.cells[at]).point for at in places], -1e99, 1e99)
     steps, are_whole = set(np.diff(own)), all(row.cells[at].isdecimal() for at in places)
     counts = WORD in row.kinds or (steps == {1} and (own[0] == 0 or len(own) > 4))
     if are_whole and len(steps) == 1 and min(steps) > 0 and counts:
@@ -193,7 +193,7 @@ def _numbers_are_names(row: Row, below: list[Row]) -> bool:
     if len(below) < 10 or not (are_whole or min(steps) >= 0):
         return False
     rest = np.array([[read_number(r.cells[at]).point for at in places[:30]] for r in below[:100]])
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    low, high = (extreme.reduce(rest.clip(-1e99, 1e99)) for extreme in (np.fmin, np.fmax))
     gaps = np.maximum(low - own[:30], own[:30] - high)
     return bool(np.mean((gaps > (high - low) / 2) & (high > low)) > 0.5)
 
