@@ -17,6 +17,7 @@ SUITES = [
     "imported",
     "quantized",
     "networks",
+    "serve",
     "shapes",
     "softmax",
     "streaming",

@@ -8,7 +8,8 @@ from typing import Any
 from tinyml import __version__
 from tinyml.migration import upgrade
 from tinyml.runtime.model_file import container, values
-from tinyml.runtime.model_file.fields import Fields, ModelFileError, Savable
+from tinyml.runtime.model_file.errors import ModelFileError
+from tinyml.runtime.model_file.fields import Fields, Savable
 
 # A kind's name never changes; its class may move. Its module must import with NumPy alone.
 KINDS = {

@@ -13,7 +13,7 @@ import pytest
 
 import tinyml
 from tinyml.runtime.model_file import container
-from tinyml.runtime.model_file.fields import ModelFileError
+from tinyml.runtime.model_file.errors import ModelFileError
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.readings.report import quoted
-from tinyml.runtime.model_file.fields import ModelFileError
+from tinyml.runtime.model_file.errors import ModelFileError
 
 Integers = NDArray[np.int64]
 

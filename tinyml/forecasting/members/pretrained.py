@@ -19,7 +19,8 @@ from tinyml.forecasting.windows import Windows
 from tinyml.models.layers.dense import Dense
 from tinyml.models.layers.network import Network
 from tinyml.runtime.arrays import Floats, Indices
-from tinyml.runtime.model_file.fields import Fields, ModelFileError
+from tinyml.runtime.model_file.errors import ModelFileError
+from tinyml.runtime.model_file.fields import Fields
 
 # A saved forecaster names its network. Released weights never change: new ones get a new name.
 WEIGHTS = Path(__file__).with_name("buildings-1.npz")

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from tinyml import __version__
-from tinyml.runtime.model_file.fields import ModelFileError
+from tinyml.runtime.model_file.errors import ModelFileError
 from tinyml.runtime.reading import read_at_most
 from tinyml.runtime.replacing import replacing
 

@@ -20,10 +20,6 @@ Value = TypeVar("Value")
 _REQUIRED: Any = object()
 
 
-class ModelFileError(ValueError):
-    """A file is no model file, is damaged, or needs a newer tinyml."""
-
-
 class Savable:
     _kind: ClassVar[str]  # Its name in the file.
 

@@ -13,14 +13,13 @@ import numpy as np
 
 from tinyml.runtime.extras import needs
 from tinyml.runtime.model_file.container import PLAIN_KINDS, Arrays
-from tinyml.runtime.model_file.fields import Savable
 
 
 class UnknownName(ValueError):
     """A kind, field or tag that this release does not have."""
 
 
-def encode(model: Savable) -> tuple[Any, Arrays]:
+def encode(model: Any) -> tuple[Any, Arrays]:
     arrays: Arrays = {}
     return _encode(model, model._kind, arrays), arrays
 
@@ -36,7 +35,7 @@ def _encode(value: Any, place: str, arrays: Arrays) -> Any:
             return {"$float": repr(value)}
         case None | int() | float() | str():
             return value
-        case Savable():
+        case _ if hasattr(value, "_to_fields"):  # A model inside a model.
             return {"$model": {"kind": value._kind, "fields": inner(value._to_fields())}}
         case list():
             return [inner(item, number) for number, item in enumerate(value)]
@@ -98,7 +97,7 @@ _TAGS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def decode(tree: Any, arrays: Arrays, build: Callable[[str, dict[str, Any]], Savable]) -> Any:
+def decode(tree: Any, arrays: Arrays, build: Callable[[str, dict[str, Any]], Any]) -> Any:
     """The value that `tree` describes. Each array leaves `arrays` as it is used.
 
     `build` makes a model from its kind and its fields.
