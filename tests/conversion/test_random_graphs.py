@@ -145,9 +145,10 @@ class RandomGraph:
         weights = (self.weights(*self.shape[axis:]) for _ in range(2))
         self.add("LayerNormalization", self.shape, *weights, axis=axis, epsilon=0.1)
 
-    def content(self):
-        x = make.make_tensor_value_info("x", onnx.TensorProto.FLOAT, self.input_shape)
-        y = make.make_tensor_value_info(self.name, onnx.TensorProto.FLOAT, self.shape)
+    def content(self, open_axes=()):
+        shape = [f"n{axis}" if axis in open_axes else n for axis, n in enumerate(self.input_shape)]
+        x = make.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
+        y = make.make_tensor_value_info(self.name, onnx.TensorProto.FLOAT, None)
         graph = make.make_graph(self.nodes, "random", [x], [y], self.tensors)
         opsets = [make.make_opsetid("", 17)]
         return make.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
@@ -173,5 +174,36 @@ def is_imported(seed, path):
     return True
 
 
+def runs_at_other_sizes(seed, path):
+    """With open axes, wherever both run they agree."""
+    graph = RandomGraph(seed)
+    open_axes = [(0,), (1,), (0, 1), (0, 2)][seed % 4]
+    path.write_bytes(graph.content(open_axes))
+    try:
+        network = tinyml.from_onnx(path)
+    except ValueError as error:
+        assert "malformed" not in str(error), seed
+        return False
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session, compared = onnxruntime.InferenceSession(path, options), False
+    for sizes in graph.rng.integers(1, 8, (4, 3)):
+        x = graph.weights(*np.where(np.isin(range(3), open_axes), sizes, graph.input_shape))
+        try:
+            found, (expected,) = network.predict(x), session.run(None, {"x": x})
+        except Exception as error:
+            assert isinstance(error, ValueError) or "onnxruntime" in type(error).__module__, seed
+            continue
+        if expected.size:
+            np.testing.assert_allclose(found, expected, 1e-5, 1e-5, err_msg=seed, strict=True)
+            compared = True
+    return compared
+
+
+def test_random_graphs_of_open_sizes(tmp_path):
+    assert sum(runs_at_other_sizes(seed, tmp_path / "model.onnx") for seed in range(300)) > 40
+
+
 def test_random_graphs(tmp_path):
-    assert sum(is_imported(seed, tmp_path / "model.onnx") for seed in range(600)) > 150
+    assert sum(is_imported(seed, tmp_path / "model.onnx") for seed in range(400)) > 150

@@ -15,6 +15,7 @@ from tinyml.conversion.onnx_import.trace import Trace
 from tinyml.conversion.refusals import ConversionError
 from tinyml.conversion.stages import Stage, ungrouped
 from tinyml.models.layers.convolution import Conv1D, Pool1D
+from tinyml.models.layers.reshaping import Reshape
 from tinyml.runtime.arrays import as_floats
 
 
@@ -138,6 +139,8 @@ def _reduced(x: Tensor, axis: int, kind: str, trace: Trace) -> Tensor:
     x = folded(x, axis, trace)
     trace.picks_a_step = True
     stage = trace.whole(x)
+    if kind == "sum" and isinstance(size, int) and not isinstance(trace.sizes["T"], int):
+        stage = stage.flattened().then(Reshape(size))  # Refuses a slice of too short an input.
     stage = stage.then(Pool1D("max" if kind == "max" else "average")) if stage.has_steps else stage
     if kind == "sum":
         if not isinstance(size, int):

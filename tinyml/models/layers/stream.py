@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from tinyml._native import recurrent as native
-from tinyml.models.layers import quantization
 from tinyml.models.layers.batches import pack_state, unpack_state
+from tinyml.models.layers.quantization import Quantization, too_large
 from tinyml.runtime.arrays import Floats, FloatType, as_floats, require_finite, whole_number
 
-if TYPE_CHECKING:
-    from tinyml.models.layers.recurrent import Recurrent
+
+class Streamable(Protocol):
+    """What a stream needs of a recurrent layer."""
+
+    input_size: int
+    hidden_size: int
+    num_layers: int
+    dtype: FloatType
+    quantization: Quantization | None
+    _stack: native.Stack
+    _state_rows: int
+    _state_parts: ClassVar[int]
 
 
 class Stream(native.Stepper):
     """Made by a layer's `stream()`. `step(x)` takes one reading and gives the layer's output."""
 
-    def __init__(self, layer: Recurrent[Any], batch_size: int | None = None) -> None:
+    def __init__(self, layer: Streamable, batch_size: int | None = None) -> None:
         self.layer, self.batch_size = layer, batch_size
         self._batched = batch_size is not None
         rows = 1 if batch_size is None else whole_number(batch_size, "batch_size", most=2**31 - 1)
@@ -46,7 +56,7 @@ class Stream(native.Stepper):
         return as_reading(x, self._reading_shape, self.layer.dtype)
 
     def _refuse(self, reading: Floats) -> None:
-        refuse_reading(reading, quantization.too_large(self.layer.quantization))
+        refuse_reading(reading, too_large(self.layer.quantization))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.layer, self.batch_size), (None, {"state": self.state})
@@ -59,10 +69,10 @@ def as_reading(x: Any, shape: tuple[int, ...], dtype: FloatType) -> Floats:
     return np.ascontiguousarray(reading)
 
 
-def refuse_reading(reading: Floats, too_large: str | None) -> None:
-    """`too_large` is a quantised layer's own reason to refuse a finite reading."""
+def refuse_reading(reading: Floats, reason: str | None) -> None:
+    """`reason` is a quantised layer's own, to refuse a finite reading."""
     try:
         require_finite(reading, "x")
-        raise ValueError(too_large or "x is so large that the layer's sums overflow")
+        raise ValueError(reason or "x is so large that the layer's sums overflow")
     except ValueError as error:
         raise ValueError(f"{error}; the state is unchanged") from None
