@@ -89,7 +89,7 @@ def year(folder: Path, days: int = 365) -> None:
                 )
                 written = read_count(process, "io", "write_bytes") / day / 1e6
                 print(
-                    f"day {day:.0f}: {memory:.0f} MB, at most {peak:.0f}; wrote {written:.1f} a day",
+                    f"day {day:.0f}: {memory:.0f} MB, at most {peak:.0f}; wrote {written:.1f}/day",
                     flush=True,
                 )
         process.stdin.close()
