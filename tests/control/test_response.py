@@ -89,3 +89,13 @@ def test_the_contribution_is_causal_and_survives_saving(column):
 )
 def test_weather_is_known_by_name(name, is_weather):
     assert Known(name).is_weather == is_weather
+
+
+@pytest.mark.parametrize("kind", [SETBACK, (502, True, "on/off", "fixed")])
+def test_the_weathers_effect_is_near_the_true_one_for_half_a_day(kind):
+    made = home(*kind)
+    warmer = made.copy()
+    warmer.outdoor = [each + 1 for each in made.outdoor]
+    true = warmer.outcome(power=[1] * 48) - made.outcome(power=[1] * 48)
+    found = Response.fit(*arrays(made), 0.25, 48, COLUMNS).table()[0, 0]
+    np.testing.assert_allclose(found[[11, 47]], true[[11, 47]], rtol=0.35)

@@ -12,7 +12,7 @@ from tinyml.forecasting.response.spectra import Complexes, Spectra
 from tinyml.runtime.arrays import Floats
 
 JUDGED_AT_HOURS = 3.0
-_MOST_STEPS = 25
+_MOST_STEPS, _SETTLED = 25, 0.02
 
 # Chosen on simulated homes, other than those of the tests and benchmarks.
 _LEAST_DOUBT = 0.08  # As a share of an effect, for what the model lacks.
@@ -126,15 +126,17 @@ def _fit(
         noise.refit(responses(parameters[None])[0])
         variance = noise.with_feedback()
         parameters, covariance, gain = improve(errors, parameters, mean, deviation)
-        if gain < 0.02:
+        if gain < _SETTLED:
             break
     if weather.any() and not weather.all():
         # Weather changes slowly, and nothing feeds back to it, so its gains use every band.
         free = room.is_gain(weather)
         mean, deviation = np.where(free, mean, parameters), np.where(free, deviation, 1e-6)
-        for _ in range(3):
+        for _ in range(_MOST_STEPS):
             variance = noise.power
-            parameters, given_room, _ = improve(errors, parameters, mean, deviation)
+            parameters, given_room, gain = improve(errors, parameters, mean, deviation)
             noise.refit(responses(parameters[None])[0])
+            if gain < _SETTLED:
+                break
         covariance = np.where(free | free[:, None], given_room, covariance)
     return Identified(parameters, covariance, noise.bias(), noise.left)

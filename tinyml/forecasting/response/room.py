@@ -26,7 +26,8 @@ _ROOM = (
 )
 _LAG = (np.log(0.15), 1.2)
 _DELAY = (0.4, 0.5)  # In steps. It is 0 for a reading at the step's end, and 0.5 for a mean.
-_ANY_GAIN, _NO_GAIN = (0, 1e3), (0, 1e-6)
+# Gains are for an hour, with the target and the channel both of deviation 1.
+_ANY_GAIN, _WEATHER_GAIN, _NO_GAIN = (0, 1e3), (0, 3), (0, 1e-6)
 _SHARED = len(_ROOM)
 _EACH = 4  # A channel's gain, its gain through the walls, its lag and its delay.
 
@@ -35,7 +36,8 @@ def prior(weather: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """The mean and the deviation of each parameter, for channels that are weather or not."""
     rows = list(_ROOM)
     for is_weather in weather:
-        rows += [_ANY_GAIN, _ANY_GAIN if is_weather else _NO_GAIN, _LAG, _DELAY]
+        rows += [_WEATHER_GAIN, _WEATHER_GAIN] if is_weather else [_ANY_GAIN, _NO_GAIN]
+        rows += [_LAG, _DELAY]
     mean, deviation = np.array(rows).T
     return mean, deviation
 
