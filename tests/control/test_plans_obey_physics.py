@@ -48,6 +48,26 @@ def test_two_plans_differ_by_the_response_to_their_difference():
     np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("known", ["set_point", "mode"])
+def test_a_set_point_or_a_mode_works_as_power_does(known):
+    errors = []
+    for kind in (
+        SETBACK,
+        (503, True, "modulating", "setback"),
+        (505, False, "modulating", "setback"),
+    ):
+        model, made = forecaster(*kind, known=known), home(*kind).copy()
+        set_points = made.usual, made.set_point[made.saving.argmax()]
+        values = set_points if known == "set_point" else ("comfort", "eco")
+        found = true = 0
+        for _ in range(8):
+            made.run(hours=9)
+            found += np.diff([at_3_hours(model, made, **{known: value})[1] for value in values])
+            true += np.diff([made.outcome(set_point=[each] * 12)[-1] for each in set_points])
+        errors.append(abs(found / true - 1))
+    assert np.median(errors) < 0.15 and np.max(errors) < 0.25
+
+
 def test_where_the_log_cannot_tell_a_new_plan_is_warned_of_and_its_interval_is_wide():
     model, made = forecaster(*HIDDEN), home(*HIDDEN)
     (line,) = [line for line in model.report_ if line.startswith("effect of 'power'")]

@@ -28,7 +28,7 @@ _ROOM = (
     (np.log(2.0), 1.0),  # and cooled.
     (0.0, 2.0),  # The thermostat's offset.
     # Heat in waves of 24 and 12 hours, as sines and then cosines. It usually peaks at 14:00.
-    *((-0.15, 0.2), (0.0, 0.12), (-0.26, 0.2), (0.0, 0.12)),
+    *((-0.15, 0.08), (0.0, 0.05), (-0.26, 0.1), (0.0, 0.05)),
 )
 PARAMETERS = len(_ROOM)  # After these comes a weight for each channel.
 _MOST_STEPS, _MOST_DAYS = 25, 60
