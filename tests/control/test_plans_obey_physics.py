@@ -62,8 +62,11 @@ def test_a_set_point_or_a_mode_works_as_power_does(known):
         found = true = 0
         for _ in range(8):
             made.run(hours=9)
-            found += np.diff([at_3_hours(model, made, **{known: value})[1] for value in values])
-            true += np.diff([made.outcome(set_point=[each] * 12)[-1] for each in set_points])
+            # Means of the last two hours, since a relay's cycle is in any one reading.
+            for sign, value, set_point in zip((1, -1), values, set_points, strict=True):
+                plan = {"outdoor": made.future(3)["outdoor"], known: value}
+                found += sign * model.predict(made.log(), plan)["forecast"][4:].mean()
+                true += sign * made.outcome(set_point=[set_point] * 12)[4:].mean()
         errors.append(abs(found / true - 1))
     assert np.median(errors) < 0.15 and np.max(errors) < 0.25
 
