@@ -32,6 +32,7 @@ def free_port():
 
 
 async def start_home_assistant(folder, port):
+    (folder / "configuration.yaml").touch()
     hass = core.HomeAssistant(str(folder))
     hass.config.skip_pip = True
     loader.async_setup(hass)
