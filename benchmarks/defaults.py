@@ -67,6 +67,11 @@ def _chiller() -> pd.DataFrame:
     return _numbers("chiller-energy/HVAC Energy Data.csv")
 
 
+def _robod() -> pd.DataFrame:
+    columns = ["indoor_relative_humidity", "outdoor_relative_humidity", "chilled_water_energy"]
+    return _numbers("robod/combined_Room1.csv")[columns]
+
+
 def _room() -> pd.DataFrame:
     return _numbers("room-occupancy/Occupancy_Estimation.csv")
 
@@ -80,6 +85,10 @@ REGRESSION: dict[str, Callable[[], Split]] = {
         _chiller(), "Chiller Energy Consumption (kWh)", 16, 2
     ),
     "Room CO₂, ten minutes ahead": lambda: _ahead(_room(), "S5_CO2", 16, 20),
+    "Office temperature, half an hour ahead": lambda: _ahead(
+        _numbers("occupancy/datatest2.txt"), "Temperature", 32, 30
+    ),
+    "ROBOD humidity, an hour ahead": lambda: _ahead(_robod(), "indoor_relative_humidity", 24, 12),
 }
 CLASSIFICATION: dict[str, Callable[[], Split]] = {
     "Occupancy, `datatest2`": lambda: _occupancy("datatest2"),

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tinyml.models.estimators.base import Classifier, accuracy
-from tinyml.models.estimators.sequence import linear_path
 from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
 from tinyml.models.estimators.sequence.inputs import ragged_items
+from tinyml.models.estimators.sequence.linear_path.lags import Lagged
+from tinyml.models.estimators.sequence.linear_path.logits import fit_softmax
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.targets import Labels, as_labels, encode_labels, weights_of_classes
 from tinyml.models.layers.dense import Dense, Rescale
@@ -151,11 +152,11 @@ class SequenceClassifier(SequenceEstimator, Classifier):
         self,
         model: SequenceModel,
         coding: Labels,
-        training: linear_path.Lagged,
-        held: linear_path.Lagged,
+        training: Lagged,
+        held: Lagged,
         refit: bool,
     ) -> tuple[SequenceModel, Labels]:
-        path = linear_path.fit_softmax(training, held, len(coding), refit)
+        path = fit_softmax(training, held, len(coding), refit)
         return path.added_to(model) if path else model, coding
 
     def _ended(self, model: SequenceModel, coding: Labels) -> Network:

@@ -12,7 +12,7 @@ import numpy as np
 from tinyml.models.estimators.base import Estimator
 from tinyml.models.estimators.sequence import evidence
 from tinyml.models.estimators.sequence.inputs import Places, as_batch, ragged_items
-from tinyml.models.estimators.sequence.linear_path import Lagged
+from tinyml.models.estimators.sequence.linear_path.lags import Lagged
 from tinyml.models.estimators.sequence.model import SequenceModel, normaliser, predict
 from tinyml.models.estimators.sequence.scaling import (
     standard_scaling,

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from tinyml.models.estimators.base import Regressor, r2_score
-from tinyml.models.estimators.sequence import linear_path
 from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
+from tinyml.models.estimators.sequence.linear_path.lags import Lagged, LinearPath
+from tinyml.models.estimators.sequence.linear_path.ridge import deviation_of, fit_ridge
 from tinyml.models.estimators.sequence.model import SequenceModel
 from tinyml.models.estimators.sequence.scaling import (
     standard_scaling,
@@ -175,24 +176,24 @@ class SequenceRegressor(SequenceEstimator, Regressor):
         self,
         model: SequenceModel,
         coding: TargetCoding,
-        training: linear_path.Lagged,
-        held: linear_path.Lagged,
+        training: Lagged,
+        held: Lagged,
         refit: bool,
     ) -> tuple[SequenceModel, TargetCoding]:
         loss = self._loss(coding)
         robust = loss.name != "squared"
-        path = linear_path.fit_ridge(training, held, robust, refit)
+        path = fit_ridge(training, held, robust, refit)
         if path is None:
             return model, coding
         # The network learns the residuals, so those are what gets normalised.
         residuals, unit = training.targets - training.outputs(path), np.ones(coding.targets)
         if self.standardize:
-            unit = np.maximum(linear_path.deviation_of(residuals, robust), _LEAST_RESIDUAL)
+            unit = np.maximum(deviation_of(residuals, robust), _LEAST_RESIDUAL)
         weight, bias = (it.repeat(coding.per_target, axis=0) for it in path)
         if loss.name == "quantile":
             bias = bias + np.quantile(residuals, loss.quantiles, axis=0).T.ravel()
         per_output = unit.repeat(coding.per_target)
-        scaled = linear_path.LinearPath(weight / per_output[:, None, None], bias / per_output)
+        scaled = LinearPath(weight / per_output[:, None, None], bias / per_output)
         scaling = np.array([coding.scaling[0], coding.scaling[1] / unit])
         return scaled.added_to(model), coding._replace(scaling=scaling)
 
