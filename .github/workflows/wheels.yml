@@ -42,10 +42,10 @@ jobs:
       - run: python -m pip install "cibuildwheel~=4.4"
       - run: python -m cibuildwheel --output-dir wheelhouse
         env:
-          CIBW_BUILD: cp3{11,12,13}-${{ matrix.platform }}
-      - name: Check that the wheel is at most 2 MB
+          CIBW_BUILD: cp3{11,12,13,14}-${{ matrix.platform }}
+      - name: Check that the wheel is under 3.5 MB
         shell: bash
-        run: test "$(cat wheelhouse/*.whl | wc -c)" -le 2000000
+        run: test "$(cat wheelhouse/*.whl | wc -c)" -lt 3500000
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}

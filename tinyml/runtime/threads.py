@@ -40,9 +40,9 @@ def _limit_from_environment() -> int:
     shared = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if shared.isdecimal() and int(shared) > 0:
         return int(shared)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    from tinyml.runtime.cpus import usable_cpus
+
+    return usable_cpus()
 
 
 def threads_for(multiply_adds: float, pieces: int) -> int:
