@@ -110,7 +110,8 @@ def examples():
             "predict": [x, lengths + (lengths == 0)],
             "score": [x, labels],
             "partial_fit": [x, labels],
-            "fit": [x, labels, lengths + (lengths == 0), (x, labels)],
+            "fit": [x, labels, lengths + (lengths == 0), (x, labels), np.ones(4)],
+            "from_network": [tinyml.Network([tinyml.GRU(3, 2)])],
         }  # fmt: skip
     yield tinyml, {
         "LSTM": [3, 2], "GRU": [3, 2], "Dense": [3, 2], "Rescale": [3], "Network": [[dense]],
@@ -129,7 +130,11 @@ def bound(function, arguments):
         return {"x": arguments[0]}
     given = signature.bind(**arguments) if type(arguments) is dict else signature.bind(*arguments)
     given.apply_defaults()
-    return {name: value for name, value in given.arguments.items() if name != "options"}
+    return {
+        name: value
+        for name, value in given.arguments.items()
+        if name not in ("options", "settings")
+    }
 
 
 def trials(subject, methods):
