@@ -58,7 +58,7 @@ def names_temperature(name: str) -> bool:
 def is_setting(values: Floats, step_hours: float) -> bool:
     """Whether a channel changes, but holds each value for hours."""
     read = values[~np.isnan(values)]
-    runs = np.diff(np.flatnonzero(np.diff(read, prepend=np.inf, append=np.inf)))
+    runs = np.diff(np.flatnonzero(np.diff(read, prepend=-np.inf, append=np.inf)))
     held = runs[runs > 1]  # A change within a step leaves one row between two values.
     if len(held) < 2 or held.sum() < 0.8 * len(read):
         return False

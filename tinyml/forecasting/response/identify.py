@@ -94,7 +94,8 @@ def _lone_gains(spectra: Spectra, clarity: Floats, step_hours: float) -> Floats:
     """Each channel's gain, if it acted alone on a usual room."""
     shape = room.frequency_response(room.usual(), spectra.frequency, step_hours)[0].T
     energy = spectra.energy + 1e-30
-    sizes = np.log(np.sqrt(energy[:, :1] / energy[:, 1:]) / abs(shape))
+    # Bounded, for a channel that is nothing but the trend and the daily wave that were taken out.
+    sizes = np.log(np.sqrt(energy[:, :1] / energy[:, 1:]) / abs(shape)).clip(-12, 12)
     agreement = (clarity * np.cos(np.angle(spectra.cross * shape.conj()))).sum(axis=0)
     return np.asarray(np.copysign(np.exp(np.average(sizes, axis=0, weights=clarity)), agreement))
 
