@@ -9,6 +9,7 @@ from importlib import import_module
 
 SUITES = [
     "forecasting",
+    "planning",
     "chiller",
     "c_export",
     "commands",

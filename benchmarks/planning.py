@@ -23,11 +23,9 @@ def columns(home: Home, known: str) -> dict:
     return {name: log[name] for name in ("time", "indoor", "outdoor", known)}
 
 
-def fitted(home: Home, known: str = "power", horizon: str = "3h") -> tinyml.Forecaster:
-    forecaster = tinyml.Forecaster(
-        "indoor", horizon, known=["outdoor", known], step=f"{home.step}min"
-    )
-    return forecaster.fit(columns(home, known))
+def fitted(home: Home, known: str = "power", **settings: object) -> tinyml.Forecaster:
+    settings |= {"known": ["outdoor", known], "step": f"{home.step}min"}
+    return tinyml.Forecaster("indoor", **settings).fit(columns(home, known))
 
 
 def opposite_plans(home: Home, known: str) -> list[tuple[object, dict]]:
@@ -44,7 +42,8 @@ def opposite_plans(home: Home, known: str) -> list[tuple[object, dict]]:
 def score_effect(home: Home, known: str) -> tuple[float, float, float]:
     """At 3 hours: the effect over the truth (NaN if not told), the coverage and the warnings."""
     home.run(hours=24 * LOG_DAYS)
-    forecaster, ends, held, warned = fitted(home, known), [], [], []
+    # The networks have no part in an effect, and would take most of the time.
+    forecaster, ends, held, warned = fitted(home, known, networks=0), [], [], []
     for _ in range(ORIGINS):
         home.run(hours=HOURS_BETWEEN_ORIGINS)
         for value, meaning in opposite_plans(home, known):
