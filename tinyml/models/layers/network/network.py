@@ -55,7 +55,7 @@ class Network(Predictor, Savable):
         network's own window, and None carries the state for ever.
         """
         steps = self._window_for(window, "stream(window={})")
-        if steps is None or (self.signature.steps in (None, 1) and steps_singly(self, steps)):
+        if steps is None or (self._only_steps in (None, 1) and steps_singly(self, steps)):
             return NetworkStream(self, batch_size, steps)
         return ReplayStream(self, batch_size, steps)
 
@@ -71,7 +71,7 @@ class Network(Predictor, Savable):
             window = self.window
         steps = None if window is None else checked_window(window)
         # A graph of one step that hands on its state is made to be called for each reading.
-        if (only := self.signature.steps) and not (only == 1 and steps is self._window is None):
+        if (only := self._only_steps) and not (only == 1 and steps is self._window is None):
             self.signature.require_steps(steps, None)
         return steps
 

@@ -165,6 +165,11 @@ class Predictor:
         return given_starts(state, self._recurrent, self._starts, rows)
 
     @property
+    def _only_steps(self) -> int | None:
+        """The one length at which an import is known to be right, if it has one."""
+        return self._signature.steps if self._signature else None
+
+    @property
     def _too_large(self) -> str | None:
         reasons = (quantization.too_large(layer.quantization) for layer in self._recurrent)
         return next(filter(None, reasons), None)

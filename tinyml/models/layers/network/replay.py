@@ -26,7 +26,7 @@ class ReplayStream:
         operations = streamed_operations(network)
         self._gives_steps = operations[-1].gives_steps
         self._plan = Plan(operations, network.dtype, False)
-        self._least = window if network.signature.steps else 1
+        self._least = window if network._only_steps else 1
         # Twice the window, so that the readings move only once in a window's length.
         self._readings = np.zeros((2 * window, self._rows, network.input_size), network.dtype)
         self._plan.run(self._readings[:window, :0], None, network._starts)  # Is the window enough?
