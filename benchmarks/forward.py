@@ -19,8 +19,8 @@ SMALL = [
     (96, 3, 5, 20),
     (96, 37, 5, 50),
 ]
-LARGE = [(96, 1, 16, 128), (96, 32, 32, 128), (100, 64, 128, 256)]
-TARGETS = {"float32": "mean 2.5×, none under 1.3×", "float64": "mean 3.5×, none under 1.5×"}
+LARGE = [(96, 1, 16, 128), (50, 1, 64, 512), (96, 32, 32, 128), (100, 64, 128, 256)]
+LONG = [(5000, 1, 3, hidden) for hidden in (2, 8, 16)]
 
 
 def peak_flops(dtype: str) -> float:
@@ -44,15 +44,14 @@ def add_row(table: Table, cell: str, dtype: str, shape: tuple[int, ...], **optio
     weights = sum(tensor.size for tensor in layer.state_dict().values() if tensor.ndim == 2)
     share = 2 * weights * x.shape[0] * x.shape[1] / times["tinyml"] / peak_flops(dtype)
     case = ", ".join([str(shape), *(f"{name}={value}" for name, value in options.items())])
-    table.add(case, times, f"{share:.0%} of peak")
+    step = times["tinyml"] / shape[0] / shape[1]
+    table.add(case, times, f"{share:.0%} of peak, {step * 1e9:.0f} ns a step")
 
 
 def run() -> None:
     print(f"\nMultiply-add peak: {peak_flops('float32') / 1e9:.0f} GFLOP/s in float32")
-    for cell, dtype in itertools.product(("LSTM", "GRU"), TARGETS):
-        with Table(f"{cell} forward, {dtype}, H ≤ 64", TARGETS[dtype]) as table:
-            for shape in SMALL:
-                add_row(table, cell, dtype, shape)
-        with Table(f"{cell} forward, {dtype}, H ≥ 128", "1×; 85% of peak on batches") as table:
-            for shape in LARGE:
+    groups = {"H ≤ 64": SMALL, "H ≥ 128": LARGE, "one long sequence": LONG}
+    for cell, dtype, group in itertools.product(("LSTM", "GRU"), ("float32", "float64"), groups):
+        with Table(f"{cell} forward, {dtype}, {group}") as table:
+            for shape in groups[group]:
                 add_row(table, cell, dtype, shape)

@@ -43,7 +43,7 @@ class Table:
     """Prints a Markdown table a row at a time. A ratio is the fastest peer's time over ours."""
 
     title: str
-    target: str
+    target: str = ""
     ratios: list[float] = field(default_factory=list)
 
     def __enter__(self) -> "Table":
@@ -62,4 +62,5 @@ class Table:
     def __exit__(self, *_: object) -> None:
         if self.ratios:
             mean, least = statistics.geometric_mean(self.ratios), min(self.ratios)
-            print(f"\nMean {mean:.2f}×, least {least:.2f}×. Target: {self.target}.", flush=True)
+            target = self.target and f" Target: {self.target}."
+            print(f"\nMean {mean:.2f}×, least {least:.2f}×.{target}", flush=True)

@@ -34,22 +34,17 @@ def contestants(cell: str, shape: tuple[int, ...]) -> tuple[dict[str, Call], dic
     return forward_calls(layer, x) | reduced, errors
 
 
-def report(cell: str, results: dict[tuple[int, ...], tuple[dict[str, float], ...]]) -> None:
-    """`results` has each shape's times and errors."""
-    for precision, peers in zip(PRECISIONS, ("in float32", "at any precision"), strict=True):
-        with Table(f"{cell} in {precision}, against peers {peers}") as table:
-            for shape, (times, errors) in results.items():
-                left_out = errors if precision == "int16" else PRECISIONS
-                rivals = {name: time for name, time in times.items() if name not in left_out}
-                shown = [precision, *(name for name in errors if name in rivals)]
-                notes = "errors: " + ", ".join(f"{name} {errors[name]:.1e}" for name in shown)
-                table.add(str(shape), {"tinyml": times[precision], **rivals}, notes)
-
-
 def run() -> None:
     for cell in ("LSTM", "GRU"):
         results = {}
         for shape in SHAPES:
             calls, errors = contestants(cell, shape)
             results[shape] = median_times(calls), errors
-        report(cell, results)
+        for precision, peers in (("int16", "in float32"), ("int8", "at any precision")):
+            with Table(f"{cell} in {precision}, against peers {peers}") as table:
+                for shape, (times, errors) in results.items():
+                    left_out = errors if precision == "int16" else PRECISIONS
+                    rivals = {name: time for name, time in times.items() if name not in left_out}
+                    shown = [precision, *(name for name in errors if name in rivals)]
+                    notes = "errors: " + ", ".join(f"{name} {errors[name]:.1e}" for name in shown)
+                    table.add(str(shape), {"tinyml": times[precision], **rivals}, notes)

@@ -10,7 +10,6 @@ UNUSUAL = [
     ("LSTM", (96, 64, 5, 1), {}),
     ("LSTM", (96, 256, 2, 4), {}),
     ("GRU", (96, 64, 1, 3), {}),
-    ("LSTM", (5000, 1, 3, 2), {}),
     ("GRU", (5000, 2, 7, 24), {}),
     ("LSTM", (1, 512, 10, 12), {}),
     ("LSTM", (30, 8, 300, 10), {}),
@@ -21,7 +20,7 @@ UNUSUAL = [
 
 
 def _two_cores() -> None:
-    with Table("Two threads against our own one, LSTM", "1.8× above 1 ms") as table:
+    with Table("Two threads against our own one, LSTM") as table:
         for dtype in ("float32", "float64"):
             for shape in (shape for shape in SMALL + LARGE if shape[1] * shape[3] > 1024):
                 layer, x = problem("LSTM", dtype, shape)
@@ -57,14 +56,14 @@ def _edges() -> None:
         "lengths from 1 to 96": (lambda: layer(x, lengths=lengths), lambda: layer(x)),
         "lengths from 91 to 96": (lambda: layer(x, lengths=96 - lengths // 18), lambda: layer(x)),
     }
-    with Table("Hard cases against our own usual time", "denormals 0.67×, lengths 1×") as table:
+    with Table("Hard cases against our own usual time") as table:
         for case, (hard, usual) in pairs.items():
             table.add(case, median_times({"tinyml": hard, "usual": usual}))
 
 
 def run() -> None:
     for dtype in ("float32", "float64"):
-        with Table(f"Other shapes, {dtype}", "never slower") as table:
+        with Table(f"Other shapes, {dtype}") as table:
             for cell, shape, options in UNUSUAL:
                 add_row(table, cell, dtype, shape, **options)
     _two_cores()

@@ -45,7 +45,7 @@ def label(shape):
     return "×".join(f"{size:,}" for size in shape)
 
 
-def target_sets():
+def usual_sets():
     for shape in SHAPES:
         yield f"simulated {label(shape)}", *simulated(*shape)
     yield "digits", *load_digits(return_X_y=True)
@@ -100,8 +100,8 @@ def fastest_peer(Z, y, least):
     return best
 
 
-def time_fits(title, target, sets):
-    with Table(title, target) as table:
+def time_fits(title, sets):
+    with Table(title) as table:
         for name, X, y in sets:
             model = tinyml.SoftmaxRegression().fit(X, y)
             least = objective(tinyml.SoftmaxRegression(tol=1e-13).fit(X.astype(float), y), X, y)
@@ -119,9 +119,7 @@ def time_prediction():
     model = tinyml.SoftmaxRegression().fit(X, y)
     peer = LogisticRegression()
     peer.coef_, peer.intercept_, peer.classes_ = model.coef_, model.intercept_, model.classes_
-    with Table(
-        "Softmax predict_proba, 20 features, 5 classes", "40× on one row, 4× on 200,000"
-    ) as table:
+    with Table("Softmax predict_proba, 20 features, 5 classes") as table:
         for rows in (1, 100, 200_000):
             ours, theirs = (partial(each.predict_proba, X[:rows]) for each in (model, peer))
             np.testing.assert_allclose(ours(), theirs(), atol=1e-12)
@@ -131,6 +129,6 @@ def time_prediction():
 def run():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="sklearn|scipy")
-        time_fits("Softmax fit", "mean 15×, no set under 3×", target_sets())
-        time_fits("Softmax fit, other kinds of data", "no set under 3×", other_sets())
+        time_fits("Softmax fit", usual_sets())
+        time_fits("Softmax fit, other kinds of data", other_sets())
     time_prediction()
