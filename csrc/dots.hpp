@@ -15,6 +15,30 @@ struct Dots {
     Total factor;
 };
 
+// Adds the lanes that lie `Distance` apart. Lanes without that bit get a's sums, and the others b's.
+template <int Distance, class T, std::size_t... Lane>
+TINYML_INLINE Vec<T> halve_both(Vec<T> a, Vec<T> b, std::index_sequence<Lane...>) {
+    constexpr std::size_t lanes = Vec<T>::lanes;
+    return shuffle<(Lane & Distance ? lanes + Lane - Distance : Lane)...>(a, b) +
+           shuffle<(Lane & Distance ? lanes + Lane : Lane + Distance)...>(a, b);
+}
+
+// The bits of `sum` for each of `Count` vectors, a power of two, in a third of the operations.
+// The sum of x[i] lies in lane i · lanes / Count.
+template <int Count, class T, int Distance = Vec<T>::lanes / 2>
+TINYML_INLINE Vec<T> sum_each(const Vec<T>* x) {
+    if constexpr (Distance == 0) {
+        return x[0];
+    } else {
+        constexpr int left = (Count + 1) / 2;
+        Vec<T> halved[left];
+        TINYML_UNROLL
+        for (int i = 0; i < left; i++)
+            halved[i] = halve_both<Distance>(x[i], x[i + Count / 2], std::make_index_sequence<Vec<T>::lanes>());
+        return sum_each<left, T, Distance / 2>(halved);
+    }
+}
+
 template <int Rows, int Columns, class Total, class T>
 TINYML_INLINE void dot_tile(const Dots<Total, T>& p, ptrdiff_t row, ptrdiff_t column) {
     Vec<T> sums[Rows][Columns] = {};
@@ -30,11 +54,16 @@ TINYML_INLINE void dot_tile(const Dots<Total, T>& p, ptrdiff_t row, ptrdiff_t co
         a += i % 2 ? p.a.panel_stride - Vec<T>::lanes : Vec<T>::lanes;
         b += i % 2 ? p.b.panel_stride - Vec<T>::lanes : Vec<T>::lanes;
     }
+    constexpr int lanes = Vec<T>::lanes, together = Columns < lanes ? Columns : lanes;
     TINYML_UNROLL
     for (int r = 0; r < Rows; r++) {
         TINYML_UNROLL
-        for (int c = 0; c < Columns; c++)
-            p.out[(row + r) * p.out_stride + column + c] += p.factor * Total(sum(sums[r][c]));
+        for (int c = 0; c < Columns; c += together) {
+            T totals[lanes];
+            store(totals, sum_each<together>(&sums[r][c]));
+            Total* out = p.out + (row + r) * p.out_stride + column + c;
+            for (int i = 0; i < together; i++) out[i] += p.factor * Total(totals[i * (lanes / together)]);
+        }
     }
 }
 

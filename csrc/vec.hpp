@@ -131,14 +131,20 @@ TINYML_INLINE Vec<T> sqrt(Vec<T> x) {
     return load(lane);
 }
 
+// Lane i of the result is lane `Index`[i] of `a` and `b` laid end to end.
+template <std::size_t... Index, class T>
+TINYML_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
+#ifdef __clang__
+    return {__builtin_shufflevector(a.v, b.v, Index...)};
+#else
+    return {__builtin_shuffle(a.v, b.v, typename Vec<T>::Bits{Index...})};
+#endif
+}
+
 // Each lane changes places with the one whose number differs in the bit `Distance`.
 template <int Distance, class T, std::size_t... Lane>
 TINYML_INLINE Vec<T> swap_lanes(Vec<T> x, std::index_sequence<Lane...>) {
-#ifdef __clang__
-    return {__builtin_shufflevector(x.v, x.v, (Lane ^ Distance)...)};
-#else
-    return {__builtin_shuffle(x.v, typename Vec<T>::Bits{(Lane ^ Distance)...})};
-#endif
+    return shuffle<(Lane ^ Distance)...>(x, x);
 }
 
 // Halves the lanes with `combine`, again and again, until one is left.

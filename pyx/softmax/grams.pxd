@@ -2,6 +2,7 @@
 
 cimport simd
 from buffers cimport allocate, allocate_rows, round_up
+from cython cimport floating
 from libc.math cimport sqrt
 from libc.string cimport memset
 from simd cimport Vec, lanes, load, splat, store
@@ -16,18 +17,24 @@ cdef struct Grams:
     Py_ssize_t stride    # `size`, in whole vectors.
     Py_ssize_t capacity  # Of each queue, in rows.
     double* sums         # (count × size × stride), right from the diagonal onwards.
-    double* queues       # (count × capacity × stride): √weight·x, not yet in the sums.
+    void* queues         # (count × capacity × stride): √weight·x, not yet in the sums.
+    # Queues may hold floats, whose products take half the time. They pass through `band`.
+    bint single
+    float* band          # (BAND × stride)
     Py_ssize_t* lengths  # Of the queues.
 
 
 cdef inline int allocate_grams(
-    Grams* grams, list owner, Py_ssize_t count, Py_ssize_t size,
+    Grams* grams, list owner, Py_ssize_t count, Py_ssize_t size, bint single,
 ) except -1:
-    grams.count, grams.size, grams.stride = count, size, round_up(size, lanes(<double*>NULL))
-    grams.capacity = 16 if size < 48 else 32
+    cdef Py_ssize_t itemsize = 4 if single else 8
+    grams.count, grams.size, grams.single = count, size, single
+    grams.stride = round_up(size, simd.lanes_of(itemsize))
+    grams.capacity = (128 if size < 48 else 256) // itemsize
+    if single:
+        grams.band = <float*>allocate_rows(owner, BAND, grams.stride, itemsize)
     grams.sums = <double*>allocate_rows(owner, count, size * grams.stride, sizeof(double))
-    grams.queues = <double*>allocate_rows(
-        owner, count, grams.capacity * grams.stride, sizeof(double))
+    grams.queues = allocate_rows(owner, count, grams.capacity * grams.stride, itemsize)
     grams.lengths = <Py_ssize_t*>allocate(owner, count, sizeof(Py_ssize_t))
     return 0
 
@@ -44,18 +51,33 @@ cdef inline void scale_grams(const Grams* grams, double factor) noexcept nogil:
         set_scaled(grams.sums, factor, grams.sums, count)
 
 
-cdef inline void flush_queue(const Grams* grams, Py_ssize_t which) noexcept nogil:
-    cdef Py_ssize_t i, start, stride = grams.stride, length = grams.lengths[which]
-    cdef double* queue = grams.queues + which * grams.capacity * stride
+cdef inline void add_products(
+    const Grams* grams, Py_ssize_t which, const floating* queue,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, r, start, rows, stride = grams.stride
     cdef double* sums
-    if length == 0:
-        return
+    cdef floating* out
     for i from 0 <= i < grams.size by BAND:
-        start = i - i % lanes(queue)
-        sums = gram_row(grams, which, i) + start
-        simd.multiply(sums, stride, sums, stride, simd.strided(queue + i, 1, stride),
-                      simd.row_major(queue + start, stride),
-                      min(<Py_ssize_t>BAND, grams.size - i), length, grams.size - start, False)
+        start, rows = i - i % lanes(queue), min(<Py_ssize_t>BAND, grams.size - i)
+        sums = gram_row(grams, which, i)
+        out = <floating*>grams.band if grams.single else <floating*>sums
+        simd.multiply(out + start, stride, <floating*>NULL if grams.single else out + start, stride,
+                      simd.strided(queue + i, 1, stride), simd.row_major(queue + start, stride),
+                      rows, grams.lengths[which], grams.size - start, False)
+        if grams.single:
+            for r in range(rows):
+                for j in range(r * stride + start, (r + 1) * stride):
+                    sums[j] += out[j]
+
+
+cdef inline void flush_queue(const Grams* grams, Py_ssize_t which) noexcept nogil:
+    cdef Py_ssize_t first = which * grams.capacity * grams.stride
+    if grams.lengths[which] == 0:
+        return
+    if grams.single:
+        add_products(grams, which, <const float*>grams.queues + first)
+    else:
+        add_products(grams, which, <const double*>grams.queues + first)
     grams.lengths[which] = 0
 
 
@@ -64,10 +86,13 @@ cdef inline void add_term(
 ) noexcept nogil:
     """`x` has `stride` numbers, and zeros past `size`."""
     cdef Py_ssize_t j, stride = grams.stride
-    cdef double* place = grams.queues + (which * grams.capacity + grams.lengths[which]) * stride
+    cdef Py_ssize_t place = (which * grams.capacity + grams.lengths[which]) * stride
     cdef Vec[double] root = splat(sqrt(weight))
     for j from 0 <= j < stride by lanes(x):
-        store(place + j, load(x + j) * root)
+        if grams.single:
+            simd.store_as(<float*>grams.queues + place + j, load(x + j) * root)
+        else:
+            store(<double*>grams.queues + place + j, load(x + j) * root)
     grams.lengths[which] += 1
     if grams.lengths[which] == grams.capacity:
         flush_queue(grams, which)

@@ -7,6 +7,8 @@ from softmax.cholesky cimport Cholesky, factorise, row_of, solve_in_place
 from softmax.grams cimport allocate_grams, gram_row, scale_grams
 from softmax.vectors cimport add_scaled, centre_classes, doubles, set_scaled, zeros
 
+cdef double SINGLE_RIDGE = 1e-6  # As a share of the diagonal.
+
 
 # These two count multiply-adds, with round allowances for the overhead of each term and row.
 cdef double gram_work(double terms, Py_ssize_t columns) noexcept:
@@ -27,7 +29,7 @@ cdef class FullHessian(Sampled):
         cdef Py_ssize_t size = (classes - 1) * self.columns
         cdef Py_ssize_t stride = row_stride_for(round_up(size, lanes(<double*>NULL)), 8)
         self.terms_per_row = 4
-        allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, columns)
+        allocate_grams(&self.grams, self.memory, classes * (classes - 1) // 2, columns, False)
         self.vector = <double*>allocate(self.memory, stride, sizeof(double))
         self.matrix = Cholesky(
             <double*>allocate_rows(self.memory, size, stride, sizeof(double)), size, stride,
@@ -80,7 +82,10 @@ cdef class FullHessian(Sampled):
 
 
 cdef class ClassBlocks(Sampled):
-    """Each class's own block of the Hessian, for when the whole costs too much to factor."""
+    """Each class's own block of the Hessian, for when the whole costs too much to factor.
+
+    With `single`, terms are multiplied in float32, which hides curvature below SINGLE_RIDGE.
+    """
 
     cdef object diagonals  # The blocks' diagonals, from every term of the rows that were drawn.
     cdef double* diagonal_data
@@ -91,9 +96,10 @@ cdef class ClassBlocks(Sampled):
     cdef Cholesky* blocks  # One for each class, factored where its sum lies in `grams`.
     cdef double* vector  # Scratch, as long as a row of a block.
 
-    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
+    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None, *,
+                  bint single=False):
         self.terms_per_row = 2
-        allocate_grams(&self.grams, self.memory, classes, columns)
+        allocate_grams(&self.grams, self.memory, classes, columns, single)
         self.blocks = <Cholesky*>allocate(self.memory, classes, sizeof(Cholesky))
         cdef double* pivots = <double*>allocate_rows(self.memory, classes, columns, sizeof(double))
         cdef Py_ssize_t c
@@ -154,7 +160,7 @@ cdef class ClassBlocks(Sampled):
                 diagonal = gram_row(&self.grams, c, i) + i
                 diagonal[0] = max(diagonal[0], 0.6 * self.diagonal_data[c * stride + i])
                 diagonal[0] += self.penalty_of(objective)[i]
-            factorise(self.blocks + c, objective.ridge)
+            factorise(self.blocks + c, SINGLE_RIDGE if self.grams.single else objective.ridge)
 
     cdef int pool(self, double share, double even) except -1:
         """Trades a share of each block for their sum: by the block's size, plus `even` parts."""

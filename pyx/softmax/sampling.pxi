@@ -59,7 +59,8 @@ cdef class Sampled(Preconditioner):
     cdef Py_ssize_t* chosen  # Which of its terms were drawn.
     cdef list memory
 
-    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None):
+    def __cinit__(self, Py_ssize_t classes, Py_ssize_t columns, basis=None, basis_penalty=None,
+                  **_subclass_options):
         self.classes, self.columns = classes, columns
         if classes < 2 or self.columns < 1:
             raise ValueError("a preconditioner needs two classes and a column")

@@ -105,6 +105,21 @@ def test_with_every_term_the_preconditioner_is_the_hessian(classes, features):
     np.testing.assert_allclose(solved, step, atol=1e-6)
 
 
+@pytest.mark.parametrize("features", [3, 47, 70])
+def test_class_blocks_in_float32_give_the_step_of_float64(features):
+    random = np.random.default_rng(features)
+    X, codes = random.normal(size=(500, features)), random.integers(4, size=500)
+    objective = objective_for(X, codes, 4, np.append(np.full(features, 1e-3), 0))
+    _, gradient = objective(random.normal(0, 0.1, (4, features + 1)))
+    steps = np.empty((2, *gradient.shape))
+    for single, step in zip((False, True), steps, strict=True):
+        blocks = native.ClassBlocks(4, features + 1, single=single)
+        blocks.draws = np.inf
+        blocks.refresh(objective, 0)
+        blocks.solve(gradient, step)
+    assert 0 < np.abs(steps[1] - steps[0]).max() < 1e-4 * np.abs(steps[0]).max()
+
+
 def test_kernels_refuse_what_would_crash_them():
     X, penalty = np.ones((4, 2)), np.zeros(3)
     for codes in ([0, 1, 2, 0], [0, 1, -1, 0], [0, 1]):

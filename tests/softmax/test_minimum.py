@@ -70,6 +70,11 @@ def test_a_fit_that_float32_cannot_finish_ends_in_float64():
     assert gap_to_minimum(SoftmaxRegression(1000).fit(X, y), X, y) < 1e-7
 
 
+def test_many_columns_that_nearly_repeat_each_other():
+    X, y = simulated(4000, 30, 9)
+    assert_minimum(np.hstack([X, X + 1e-5 * X[::-1], X]), y, C=20)
+
+
 def test_rare_categories_and_rare_classes():
     random = np.random.default_rng(0)
     X = np.hstack([np.eye(n)[np.minimum(random.zipf(1.6, 4000) - 1, n - 1)] for n in (8, 50)])

@@ -80,6 +80,8 @@ class ClassBlocks(Preconditioner):
         columns: int,
         basis: Floats | None = None,
         basis_penalty: Floats | None = None,
+        *,
+        single: bool = False,
     ) -> None: ...
 
 class Subspace(Preconditioner):

@@ -28,7 +28,9 @@ def choose_preconditioner(problem: Problem) -> Preconditioner:
         chosen = FullHessian(classes, columns)
         chosen.draws = 10 * unknowns
     elif (blocks_repay and classes * columns**2 < room) or columns <= 32:
-        chosen = ClassBlocks(classes, columns)
+        # Narrow blocks gain nothing from float32, and a weak penalty needs the digits.
+        single = problem.in_float32 and columns >= 48 and problem.strength >= 1e-5
+        chosen = ClassBlocks(classes, columns, single=single)
         chosen.draws = 3 * unknowns
     else:
         rank = min(96, 16 * classes, rows // 6 + 4, columns // 2, isqrt(room // classes))
