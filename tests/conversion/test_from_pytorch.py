@@ -87,6 +87,16 @@ def test_an_example_of_one_step_proves_nothing_about_more(name, tmp_path):
         network.predict(torch.randn(2, 5, 3))
 
 
+def test_a_slice_that_the_dynamo_exporter_drops_is_noticed(tmp_path):
+    pytest.importorskip("onnxscript")
+    model = ALONG_STEPS["last steps"]()
+    network = tinyml.from_onnx(
+        export(model, torch.randn(1, 3, 3), tmp_path / "m.onnx", dynamo=True)
+    )
+    with pytest.raises(ValueError, match="exported for exactly 3 steps"):
+        network.predict(torch.randn(2, 5, 3))
+
+
 def test_the_dynamo_exporters_activations(tmp_path):
     pytest.importorskip("onnxscript")
     model, x = ALONG_STEPS["spelled out"](), torch.randn(2, 7, 3)

@@ -198,7 +198,7 @@ class _Graph:
         unproven = steps == 1 and (
             simplifies or trace.doubts or not assembly.chain.recurrent_stages
         )
-        return steps if trace.needs_its_length or unproven else None
+        return steps if trace.needs_its_length or unproven or self.file.drops_a_slice() else None
 
     def _run(
         self, nodes: list[NodeProto], values: MutableMapping[str, Tensor], trace: Trace

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -37,6 +38,18 @@ class OnnxFile:
     def room(self) -> int:
         """For the tensors that the graph computes from the weights read so far."""
         return room_for(self._bytes_read)
+
+    def drops_a_slice(self) -> bool:
+        """PyTorch leaves out one that keeps all of its example, but still names it in its notes."""
+        notes = [
+            it.value
+            for node in self.graph.node
+            for it in getattr(node, "metadata_props", ())  # Since onnx 1.16.
+            if it.key == "pkg.torch.onnx.fx_node"
+        ]
+        named = " ".join([*notes, *(f"%{it.name}" for it in self.graph.output)] if notes else [])
+        kept = {note.partition(" ")[0] for note in notes}
+        return not kept.issuperset(re.findall(r"%slice(?:_\d+)?\b", named))
 
     def initializers(self, graph: onnx.GraphProto) -> dict[str, Tensor]:
         if graph.sparse_initializer:
