@@ -15,7 +15,7 @@ if [ ! -e "$checks/venv/ready" ]; then
 fi
 
 # The tests that need only NumPy. TESTS="tests/primitives -x" runs others instead.
-kernel_tests=$(echo tests/{primitives,portability,limits,recurrent,softmax,networks,quantized,problems,model_file})
+kernel_tests=$(echo tests/{primitives,portability,limits,recurrent,training,softmax,networks,quantized,problems,model_file})
 read -ra tests <<<"${TESTS:-$kernel_tests}"
 
 # build NAME [build_ext options]: a whole package in build/checks/NAME, apart from the checkout's.
