@@ -37,7 +37,8 @@ cdef struct Memory:  # All that the rule knows of one sensor's past. It starts a
     double unchanged_for
     double resolution  # About the smallest of its recent moves.
     double believed, believed_time  # The last reading that was believed.
-    double jumps, jump_time  # How many have been jumps since then, and when the first came.
+    double jumps  # How many jumps in a row have each followed on from the one before.
+    double jump_time  # Of the first jump since the believed reading.
 
 LIMIT_FIELDS = sizeof(Limits) // sizeof(double)
 MEMORY_FIELDS = sizeof(Memory) // sizeof(double)
@@ -61,6 +62,18 @@ cdef inline bint is_within_reach(
     """Whether the quantity could have moved so far. It wanders with the root of the time."""
     cdef double move = fabs(value - start)
     return move <= limits.jump or move <= limits.jump * sqrt(elapsed / limits.pace)
+
+
+cdef inline bint follows_jump(
+    double value, double time, const Limits* limits, const Memory* past,
+) noexcept nogil:
+    """Whether it stays where the last jump went, or goes on that way at up to twice the pace."""
+    if not past.jumps > 0:
+        return False
+    if is_within_reach(value, past.value, time - past.time, limits):
+        return True
+    cdef double mean_move = (past.value - past.believed) / past.jumps
+    return mean_move != 0 and 0 < (value - past.value) / mean_move <= 2
 
 
 cdef inline bint is_stuck(double value, const Limits* limits, const Memory* past) noexcept nogil:
@@ -91,8 +104,11 @@ cdef inline Verdict verdict_on(
         return STUCK
     if limits.trusted_low <= value <= limits.trusted_high:
         return BELIEVED
-    # Where some readings are trusted, any other needs a believed one before it, or confirming.
-    cdef bint is_unsupported = limits.trusted_low <= limits.trusted_high and not has_trend
+    # With no believed reading before it, one that is untrusted or unusual needs confirming too.
+    cdef bint is_untrusted = limits.trusted_low <= limits.trusted_high
+    cdef bint is_unsupported = not has_trend and (
+        is_untrusted or (is_unusual and isfinite(limits.jump))
+    )
     if not (is_jump or is_unsupported):
         return BELIEVED
     # Rows that repeat a held state come faster than the sensor's pace, so time must pass too.
@@ -100,7 +116,7 @@ cdef inline Verdict verdict_on(
         past.jumps >= LONGEST_GLITCH
         and time - past.jump_time > (LONGEST_GLITCH - 0.5) * limits.pace
     )
-    if has_lasted and is_within_reach(value, past.value, time - past.time, limits):
+    if has_lasted and follows_jump(value, time, limits, past):
         return CONFIRMED_LATER
     return JUMP
 
@@ -119,8 +135,8 @@ cdef inline Verdict take(
         past.believed, past.believed_time, past.jumps = value, time, 0
     elif verdict == JUMP:
         if not past.jumps > 0:
-            past.jumps, past.jump_time = 0, time
-        past.jumps += 1
+            past.jump_time = time
+        past.jumps = past.jumps + 1 if follows_jump(value, time, limits, past) else 1
     past.value, past.time, past.verdict = value, time, <double>verdict
     return verdict
 
@@ -149,8 +165,7 @@ cdef void judge_series(
         if value != past.value:
             first_repeat = row + 1
         # Confirming a jump says nothing for the other jumps that came just before it.
-        if not (past.jumps > 0 and is_within_reach(
-                value, past.value, times[row] - past.time, limits)):
+        if not follows_jump(value, <double>times[row], limits, past):
             first_jump = row
         verdict = take(value, <double>times[row], limits, past, codes)
         if verdict == CONFIRMED_LATER:

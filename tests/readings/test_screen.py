@@ -121,3 +121,40 @@ def test_any_numbers_give_limits_that_can_be_saved(numbers, in_order):
     limits = learn_limits("x", "", values, TIMES[: len(values)] if in_order else None)
     assert not np.isnan(limits).any()
     assert limits.low <= limits.high
+
+
+@pytest.mark.parametrize("pace", [1.5, -1.5])
+def test_a_steady_ramp_is_believed_though_it_is_faster_than_any_in_training(pace):
+    values = room() + pace * np.clip(np.arange(ROWS) - 1500, 0, 6)
+    assert faults_in(values, learnt_from=room(1)) == []
+
+
+def test_wild_readings_do_not_confirm_one_another():
+    values = room()
+    values[1500:1508] = 9, 33, 10, 33, 33.2, 8, 31, 34
+    assert faults_in(values, learnt_from=room(1)) == list(range(1500, 1508))
+
+
+@pytest.mark.parametrize("learnt_from", [None, room(1)])
+def test_a_spike_in_the_first_reading(learnt_from):
+    values = room()
+    values[0] = 33
+    assert faults_in(values, learnt_from=learnt_from) == [0]
+
+
+@pytest.mark.parametrize("size", [3, 8, 19, 24])
+@pytest.mark.parametrize("fault", [85, 33.3, 9.1])
+@pytest.mark.parametrize(
+    "rise", [0.0, 0.05]
+)  # It may be flat, or only rise as a meter's count does.
+def test_a_fault_among_a_rooms_first_readings(size, fault, rise):
+    for place in 0, 1, size - 1:
+        values = 20 + rise * np.arange(size)
+        values[place] = fault
+        assert faults_in(values, "indoor", TIMES[:size]) == [place]
+
+
+def test_a_quiet_night_does_not_rule_out_the_mornings_heating():
+    values = 17 + np.random.default_rng(0).normal(0, 0.02, 60) + np.clip(np.arange(60) - 50, 0, 5)
+    limits = learn_limits("indoor", "", values[:48], TIMES[:48])
+    assert not Screen([""], [limits]).judge(TIMES[:60], values[:, None]).any()

@@ -26,7 +26,9 @@ _AMOUNT_NAME = re.compile(
 )
 _AMOUNT_QUANTITIES = {"power", "energy", "light", "irradiance", "flow", "speed", "current"}
 _GAS_NAME = re.compile(r"co ?2|voc")  # Comes in bursts, but is never zero.
-_LEVEL_NAME = re.compile(r"temp|humid|bulb|dew|\b(indoor|outdoor|inside|outside|rh)$|温度|湿度")
+_LEVEL_NAME = re.compile(
+    r"(?<!at)temp|humid|bulb|dew|\b(indoor|outdoor|inside|outside|rh)$|温度|湿度"
+)
 _OUTDOOR_NAME = re.compile(r"outdoor|outside|exter|ambient|weather|bulb|dew|\boat?\b|室外")
 _SETTING_NAME = re.compile(r"set ?point|\b(set|sp|target|mode|cmd|command|schedule)\b")
 
@@ -36,6 +38,9 @@ _LEVEL_MARGIN, _AMOUNT_MARGIN = 3, 10
 _SHARE_OF_LEVEL = 0.75
 _LONGEST_GLITCH = 3  # Readings in a row, as in pyx/screening.pyx.
 _MOST_SAMPLED = 20_000
+_FEWEST_READINGS = 20  # To learn how a column moves.
+# In degrees or points of humidity: more than an open window does to a room between two readings.
+_JUMP_IN_A_SHORT_LOG = 4.0
 
 
 class Kind(NamedTuple):
@@ -100,13 +105,18 @@ def _learn(
     kind = _kind(name, unit, values, times is not None)
     least, most = _range(values, kind, times is not None)
     limits = _around(least, most, kind)
-    if times is None or least == most:
+    is_air = kind is _LEVEL and kind_named(name, unit) is _LEVEL  # Temperature or humidity.
+    if times is None or (least == most and not is_air):
         return limits
     believed = _believed(limits, None, values)
     values, times = values[believed], times[believed]
-    if _is_counter(values):
+    if not is_air and _is_counter(values):
         return limits._replace(low=-math.inf, high=math.inf)
-    if planned or _SETTING_NAME.search(words(name)) or len(values) < 20:
+    if (
+        planned
+        or _SETTING_NAME.search(words(name))
+        or len(values) < (2 if is_air else _FEWEST_READINGS)
+    ):
         return limits
 
     changes = np.flatnonzero(values[1:] != values[:-1]) + 1
@@ -114,7 +124,12 @@ def _learn(
     gaps = np.diff(times[new])[-_MOST_SAMPLED:]
     pace = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
     jump = math.inf if kind.has_bursts else _jump(values[new], times[new], pace)
-    believed = _believed(limits._replace(jump=jump, pace=pace), times, values)
+    if is_air and (jump == math.inf or times[-1] - times[0] < 2 * DAY):
+        jump = _jump_in_short_log(values[new], jump)
+    # The first reading may be a spike too, so the median of the first few goes before it.
+    start = _lower_median(values[: 2 * _LONGEST_GLITCH + 1])
+    from_start = np.append(times[0], times), np.append(start, values)
+    believed = _believed(limits._replace(jump=jump, pace=pace), *from_start)[1:]
     if kind.has_bursts is None and believed.mean() < 0.998:
         jump = math.inf
     elif not believed.all():
@@ -216,7 +231,8 @@ def _around(least: float, most: float, kind: Kind) -> Limits:
         usual_low = 0.0 if may_be_zero else max(usual_low, 0.0)
     limits = Limits(usual_low=usual_low, usual_high=usual_high, least=least, most=most)
     if not 0 < span < math.inf:  # A constant shows no scale.
-        return limits._replace(usual_high=max(most, 255.0))
+        # An amount may yet run at 85 or 255, but a room at 20 °C will not.
+        return limits._replace(usual_high=max(most, 255.0) if is_amount else most + abs(most) / 4)
     low = least - margin(least, most)
     high = most + margin(least, most, _AMOUNT_MARGIN if is_amount else _LEVEL_MARGIN)
     limits = limits._replace(low=min(low, 0.0) if may_be_zero else low, high=high)
@@ -239,7 +255,7 @@ def _is_counter(values: Floats) -> bool:
 
 def _jump(values: Floats, times: Integers, pace: float) -> float:
     """Well above both the noise and the fastest real move. A running median leaves only those."""
-    if len(values) < 20:
+    if len(values) < _FEWEST_READINGS:
         return math.inf
     size = 2 * _LONGEST_GLITCH + 1
     stride = len(values) // _MOST_SAMPLED + 1
@@ -249,11 +265,22 @@ def _jump(values: Floats, times: Integers, pace: float) -> float:
     real_moves = np.sort(np.abs(after - before) / np.sqrt(np.maximum(paces, 1)))
     moves = np.sort(np.abs(np.diff(values)[::stride]))
     moves = moves[moves.searchsorted(0, "right") :]
-    if not len(moves):
+    if len(moves) <= 2 * _LONGEST_GLITCH:  # All may be to and from spikes.
         return math.inf
     noise, trend = moves[len(moves) * 3 // 4], np.sort(after)
     span = trend[-1 - len(trend) // 50] - trend[len(trend) // 50]
     return _limit_in_line(real_moves[len(real_moves) * 49 // 50 :], 2, max(6 * noise, span / 5))
+
+
+def _jump_in_short_log(values: Floats, learnt: float) -> float:
+    """A quiet night does not show how fast the heating can warm a room."""
+    if learnt == math.inf:
+        learnt = 6 * _lower_median(np.abs(np.diff(values))) if len(values) > 3 else 0
+    return max(learnt, _JUMP_IN_A_SHORT_LOG, abs(_lower_median(values)) / 10)
+
+
+def _lower_median(values: Floats) -> float:
+    return float(np.sort(values)[(len(values) - 1) // 2])
 
 
 def _limit_in_line(rising: Floats, factor: float, at_least: float) -> float:

@@ -37,7 +37,8 @@ class MessageReader:
             if name is None:
                 continue
             value, unit = cells[name], unit_given(sensor, name, {})
-            if isinstance(value, float) and abs(value) < np.inf and not (unit or sensor.categories):
+            is_plain = isinstance(value, float) and -999 < value < np.inf  # So no placeholder.
+            if is_plain and not (unit or sensor.categories):
                 row[start] = value
             else:
                 row[start : start + sensor.width] = sensor.encode([value], unit, own)[0]
