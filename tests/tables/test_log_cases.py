@@ -1,6 +1,7 @@
 """Each file in cases/logs holds the rows of clean.csv, and public data reads with no options."""
 
 import gzip
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,8 @@ def assert_same(log, clean):
 )
 def test_same_readings(logs, clean, write_file, name, first, zone):
     for path in (logs / name, write_file(gzip.compress((logs / name).read_bytes()))):
-        log = read_log(path)
+        with pytest.warns(match="events in 'End Of File'") if "logger" in name else nullcontext():
+            log = read_log(path)
         assert_same(log, clean)
         assert (log.columns[0], str(log.index.tz)) == (first, zone)
         assert log.shape[1] == 5 + (name == "thermostat-report.csv")

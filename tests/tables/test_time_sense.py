@@ -238,3 +238,65 @@ def test_advice_on_zones_works(write_file, header, times, form, tried, advice, z
     with refused, warnings.catch_warnings(action="error"):
         read_log(path, timezone=tried)
     assert_times(read_log(path, timezone=zone), times)
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("year,doy,hour", "%Y,%j,%H"),
+        ("Year,Day,Time", "%Y,%j,%H%M"),
+        ("Year,Julian Day,Time", "%Y,%j,%H:%M"),
+        ("Date,Time,AM/PM", "%Y-%m-%d,%I:%M,%p"),
+        ("Time,Half", "%Y-%m-%d %I:%M,%p"),
+        ("Year,Month,Day,Hour,AMPM", "%Y,%m,%d,%I,%p"),
+        ("Time,Half", "%Y-%m-%d %H:%M,%p"),
+    ],
+)
+def test_times_in_several_columns(write_file, header, form):
+    times = hours("2024-12-30")  # Through day 366.
+    log = read_log(write_file(log_text(times.strftime(form), header)))
+    assert_times(log, times)
+    assert list(log) == ["x"]
+
+
+def test_numbers_that_are_not_since_1970(write_file):
+    times = hours("2024-03-01")
+    path = write_file(log_text(times.strftime("%y%m%d%H%M")))
+    with pytest.raises(ValueError, match="--time-format"):
+        read_log(path)
+    assert_times(read_log(path, time_format="%y%m%d%H%M"), times)
+
+    path = write_file(log_text((times - pd.Timestamp("2001-01-01")).total_seconds()))
+    with pytest.warns(ReadingWarning, match="--start, as in '2001-01-01 00:00Z'"):
+        read_log(path)
+    assert_times(read_log(path, start="2001-01-01 00:00Z"), times.tz_localize("UTC"))
+
+
+def test_periods_with_spaces_are_named_as_the_cause(write_file):
+    cells = hours("2024-03-01").strftime("%Y-%m-%d,%H:00 - %H:59")
+    with pytest.raises(ValueError, match="is a period"):
+        read_log(write_file(log_text(cells, "date,time")))
+
+
+@pytest.mark.parametrize("row", [0, 13, 500, 599])
+@pytest.mark.parametrize("half", ["2024-03-01 12:30:00,", "2024-03-01 12:30:00,2"])
+def test_a_half_written_line_that_the_next_row_continues(write_file, row, half):
+    times = hours("2024-03-01", 600)
+    text = log_text(times).replace(f"\n{times[row]}", f"\n{half}{times[row]}")
+    with pytest.warns(ReadingWarning, match=f"line {row + 2}, where two rows run together"):
+        log = read_log(write_file(text))
+    assert log["x"].to_dict() == {time: n + 0.5 for n, time in enumerate(times) if n != row}
+
+
+def test_readings_that_are_left_out_give_a_warning(write_file):
+    rows = "".join(f"{time},{n},1,2,\n" for n, time in enumerate(hours("2024-03-01")))
+    above = "time,hum\n2024-03-01 00:00,50\n2024-03-01 01:00,51\n\n"
+    with pytest.warns(ReadingWarning, match="skipped 3 lines"):
+        read_log(write_file(f"{above}time,a,b,c,\n{rows}"))
+    with pytest.warns(ReadingWarning, match="events in 'door'"):
+        read_log(write_file(f"time,a,b,c,door\n{rows}2024-03-09 00:00:00,,,,Logged\n"))
+
+
+def test_superheat_is_in_kelvin(write_file):
+    log = read_log(write_file("time,Superheat\n2024-03-01 00:00,6.9 K\n2024-03-01 01:00,7.2 K\n"))
+    assert (log["Superheat"].tolist(), log.attrs["units"]) == ([6.9, 7.2], {"Superheat": "K"})

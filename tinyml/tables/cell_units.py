@@ -15,7 +15,10 @@ Numbers = NDArray[np.floating[Any]]
 
 # Dashboards shorten 1010 to `1.01 K`.
 _MAGNITUDES = {"K": 1e3, "mil": 1e6, "bil": 1e9}
-_TEMPERATURE_NAME = re.compile(r"temp|kelvin|delta|diff|Δ|(?<![a-z])d?t(?![a-z])", re.IGNORECASE)
+_TEMPERATURE_NAME = re.compile(
+    r"temp|kelvin|delta|diff|Δ|(?<![a-z])d?t(?![a-z])|super ?heat|sub ?cool|approach|spreiz",
+    re.IGNORECASE,
+)
 
 
 def in_one_unit(

@@ -16,7 +16,7 @@ from tinyml.readings.units import split_unit
 from tinyml.tables.layout.aligned import by_position
 from tinyml.tables.layout.header import find_layout
 from tinyml.tables.layout.sample import SEPARATORS
-from tinyml.tables.layout.sections import Table, split_tables, whole_table
+from tinyml.tables.layout.sections import Table, split_tables, whole_table, without_spliced_rows
 from tinyml.tables.options import Options as Options
 from tinyml.tables.parsing import MAX_CELLS, decoded, joined, parse_table
 from tinyml.tables.sources import FilePath, open_source
@@ -88,7 +88,7 @@ def read_sheet(
     try:
         sheet = _parsed(whole, as_typed, options.decimal, trial)
     except ValueError:
-        sheet = None
+        sheet, whole = None, without_spliced_rows(whole, report)
     if sheet and _has_rows_alone(sheet):
         for line in trial.lines:
             (report.caution if line in trial.cautions else report.note)(line)

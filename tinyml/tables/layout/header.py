@@ -54,7 +54,9 @@ def find_layout(text: str, mark: str | None, expected: Collection[str], report: 
     if not data:
         raise report.error("the file has a header but no rows")
     if others := [row for row in rows[:start] if row is not header and not row.is_rule]:
-        tell = report.caution if sum(row.typed > 1 for row in others) > 10 else report.note
+        are_dated = any(row.kinds[0] == DATE and NUMBER in row.kinds for row in others)
+        may_be_readings = are_dated or sum(row.typed > 1 for row in others) > 10
+        tell = report.caution if may_be_readings else report.note
         tell(f"skipped {count(len(others), 'line')} above the rows")
     layout = Layout(separator, [""] * max(len(row.cells) for row in data), header, data, others)
     if at is None or header is None:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -49,6 +50,31 @@ def whole_table(text: str, layout: Layout, report: Report) -> Table:
     end = end_of_rows(text, start, len(text), layout, report)
     run = Run(0, line + 1, tuple(row.text for row in layout.above))
     return Table(layout, text, start, end, [run], is_trial=True)
+
+
+def without_spliced_rows(whole: Table, report: Report) -> Table:
+    """With a blank for each line on which a power cut left half a row, and the next row went on.
+
+    Such a line has too many cells, unlike its neighbours, and one date more than a row has.
+    """
+    text, mark, rows = whole.text, whole.layout.separator, whole.layout.sample
+    fields = statistics.mode(row.fields for row in rows)
+    usual = next(row for row in rows if row.fields == fields)
+    if mark == " " or DATE not in usual.kinds:
+        return whole
+    date = re.sub(r"\d+", r"\\d{1,4}", re.escape(usual.cells[usual.kinds.index(DATE)]))
+    lines, dates = text[whole.start : whole.end].split("\n"), len(re.findall(date, usual.text))
+    wide = {at for at, line in enumerate(lines) if line.count(mark) >= fields}
+    spliced = [
+        at
+        for at in sorted(wide)
+        if wide.isdisjoint((at - 1, at + 1)) and len(re.findall(date, lines[at])) > dates
+    ]
+    for at in spliced:
+        report.caution(f"left out line {whole.runs[0].line + at}, where two rows run together")
+        lines[at] = ""
+    text = text[: whole.start] + "\n".join(lines)
+    return whole._replace(text=text, end=len(text))
 
 
 def split_tables(whole: Table, keep_empty: bool, report: Report) -> list[Table]:

@@ -122,7 +122,7 @@ def _reading_columns(file: TimedSheet, by: str | None) -> list[str]:
     if events and numbers and len(sheet.lines) > 5:
         rows = np.any([filled.pop(name) for name in events], axis=0)
         rows &= ~np.any(list(filled.values()), axis=0)
-        report.note(f"left out the events in {listed(events)}, and {count(rows.sum(), 'row')}")
+        report.caution(f"left out the events in {listed(events)}, and {count(rows.sum(), 'row')}")
         file.keep(~rows)
         return [name for name in names if name not in events]
     return names

@@ -4,6 +4,8 @@ import re
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from tinyml.readings.names import words
 from tinyml.tables.options import Options
@@ -26,16 +28,36 @@ _PART_NAMES = (
     "year yyyy yr jahr 年", "month mm mo monat 月", "day dd dy tag 日", "hour hh hr stunde 时",
     "minute min mn 分", "second sec ss 秒",
 )  # fmt: skip
+_DAY_OF_YEAR_NAME = re.compile(r"doy|day of (the )?year|(j|y|julian ?)day|julian( date)?")
 
 
 class TimeColumns(NamedTuple):
     used: list[str]  # one column, a date and a time of day, or year, month, day and so on
     others: list[str]  # further columns of times
-    form: Literal["stamps", "parts", "yearless parts", "elapsed"] = "stamps"
+    form: Literal["stamps", "parts", "yearless parts", "day of year", "elapsed"] = "stamps"
+    has_am_pm: bool = False  # as the last of `used`
 
 
 def find_time_columns(sheet: Sheet, options: Options, needed: bool = False) -> TimeColumns | None:
     """Unless times are `needed` or the user gives their year, dates with no year are mere text."""
+    if (times := _find(sheet, options, needed)) is None:
+        return None
+    names = list(sheet.columns)
+    for name in names[names.index(times.used[-1]) + 1 :][:1]:
+        cells = sheet.columns[name]
+        if cells.dtype.kind == "O" and all(np.any(am_and_pm(cells[:500]), axis=0)):
+            return times._replace(used=[*times.used, name], has_am_pm=True)
+    return times
+
+
+def am_and_pm(cells: Cells) -> list[NDArray[np.bool_]]:
+    """Which cells say AM, and which PM."""
+    codes, spellings = pd.factorize(cells)
+    plain = np.array([*(words(str(text)).replace(" ", "") for text in spellings), ""])
+    return [(plain == half)[codes] for half in ("am", "pm")]
+
+
+def _find(sheet: Sheet, options: Options, needed: bool) -> TimeColumns | None:
     cells, chosen = sheet.columns, options.time and sheet.find(options.time)
     shapes = {name: usual_shape(cells[name]) for name in cells if cells[name].dtype.kind == "S"}
     any_date = bool(needed or options.year or chosen)
@@ -71,6 +93,9 @@ def find_time_columns(sheet: Sheet, options: Options, needed: bool = False) -> T
         parts = _named_parts(sheet, first)
         if len(parts) >= 3 and (chosen == parts[0] or not (chosen or candidates)):
             return TimeColumns(parts, candidates, "yearless parts" if first else "parts")
+    if (parts := _year_and_day(sheet)) and (chosen in parts or not (chosen or candidates)):
+        clock = _clock_beside(sheet, parts[1], clocks)
+        return TimeColumns(parts + clock, candidates, "day of year")
     if chosen:
         is_clock = chosen in clocks or (chosen in numbers and not number_form(cells[chosen]))
         used = with_clock(dates[0], chosen) if dates and is_clock else []
@@ -143,6 +168,16 @@ def _looks_like_epoch(cells: Cells) -> bool:
     usual = np.median(steps)
     steady = (np.abs(steps - usual) <= 0.1 * abs(usual)).mean() > 0.8
     return bool(steady and abs(usual) > 1 and 1.26e9 < numbers[0] / EPOCH_UNITS[form] < 2.2e9)
+
+
+def _year_and_day(sheet: Sheet) -> list[str]:
+    """The columns of the year and of its day. One that is only named `day` must pass 31."""
+    year, day = _named_parts(sheet, 0)[:1], _named_parts(sheet, 2)[:1]
+    for name, cells in sheet.columns.items() if year else ():
+        is_named = _DAY_OF_YEAR_NAME.fullmatch(words(name)) and cells.dtype.kind == "f"
+        if is_named or (name in day and (cells > 31).any()):
+            return [*year, name]
+    return []
 
 
 def _named_parts(sheet: Sheet, first: int) -> list[str]:

@@ -14,6 +14,9 @@ from tinyml.tables.values import Cells
 _DAYS_TO_1970, _DAYS_TO_1970_FROM_1904 = 25569, 24107
 EPOCH_UNITS = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 
+# As 2403011230. Read as epoch seconds, these would be from 2033 on.
+_SHORT_DATE_AND_CLOCK = r"[23]\d(0\d|1[012])[0-3]\d[012]\d[0-5]\d"
+
 HOURS, DAY_FRACTIONS = "hours", "fractions of a day"
 # For each form made of a clock's digits: how it is printed, and the factor that makes it HHMMSS.
 DIGITS = {"HHMM": ("04.0f", 100), "HHMMSS": ("06.0f", 1), "HH.MM": ("05.2f", 10_000)}
@@ -40,6 +43,15 @@ def stamps_from_parts(parts: list[Numbers], yearless: bool = False) -> Stamps:
     return Stamps(join(year, month, day, time), yearless=yearless)
 
 
+def stamps_from_day_of_year(years: Numbers, days: Numbers) -> Stamps:
+    """1 January is day 1. A fraction is the time of day."""
+    ones = np.ones(len(years))
+    starts, ends = (stamps_from_parts([years + n, ones, ones]).wall for n in (0, 1))
+    into = np.rint((np.nan_to_num(days).clip(0, 400) - 1) * 86400).astype(np.int64) * SECOND
+    is_real = (starts != NO_TIME) & (into >= 0) & (starts + into < ends)
+    return Stamps(np.where(is_real, starts + into, NO_TIME))
+
+
 def number_form(cells: Cells) -> str | None:
     """How numbers of this size would stand for times between 1980 and 2100."""
     known = as_numbers(cells[:: len(cells) // 500 + 1])
@@ -54,6 +66,8 @@ def number_form(cells: Cells) -> str | None:
     if re.fullmatch(r"(19[89]|20\d)\d(0\d|1[012])[0-3]\d([012]\d([0-5]\d){0,2})?", f"{usual:.15g}"):
         # Ten digits are also epoch seconds, but from 2032 on.
         return "year, month, day and time without separators"
+    if all(re.fullmatch(_SHORT_DATE_AND_CLOCK, f"{n:.15g}") for n in known[known >= low][:50]):
+        return None  # The order of its parts is open.
     return next((unit for unit, n in EPOCH_UNITS.items() if 3.2e8 <= usual / n < 4.1e9), None)
 
 

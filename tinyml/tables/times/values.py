@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tinyml.readings.clock import DAY, SECOND
+from tinyml.readings.clock import DAY, HOUR, SECOND
 from tinyml.readings.names import words
 from tinyml.readings.report import Report, count, listed, quoted
 from tinyml.tables.options import Options
 from tinyml.tables.parsing import decoded
 from tinyml.tables.sheet import Sheet, is_empty
 from tinyml.tables.times import numeric, sequence
-from tinyml.tables.times.columns import TimeColumns, form_of_clock
+from tinyml.tables.times.columns import TimeColumns, am_and_pm, form_of_clock
 from tinyml.tables.times.stamps import ANY_YEAR, NO_TIME, Order, Stamps, parse_stamps, usual_shape
 from tinyml.tables.times.zones import resolve_abbreviations
 from tinyml.tables.values import Cells
@@ -23,18 +23,26 @@ _PLAIN_FORMAT = re.compile(
     r"%([dmyY])[-/. ]%([dm])(?:[-/. ]%([dmyY]))?(?:[ T]+%[HI]:%M(?::%S)?(?: ?%p)?)?"
 )
 _END_OF_DAY = r"(?<![\d:])24:00"
+_PERIOD = r"\d:\d\d.* (-|–|to) .*\d:\d\d"
+_YEAR_2000 = 946_684_800 * SECOND
 _SECONDS_IN = {r"ms|millis\w*": 0.001, "min(ute)?s?": 60, "h|hrs?|hours?": 3600, "days?": 86400}
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def read_stamps(sheet: Sheet, times: TimeColumns, options: Options, order: Order | None) -> Stamps:
     used, report = times.used, sheet.report.about(listed(times.used))
+    used = used[:-1] if times.has_am_pm else used
     if times.form == "elapsed" and options.start:
         stamps = _since(options.start, used[0], sheet.columns[used[0]], report)
+    elif times.form == "day of year":
+        stamps = numeric.stamps_from_day_of_year(sheet.columns[used[0]], sheet.columns[used[1]])
+        stamps = stamps.at(_read_clock(sheet, used[2:], report)) if used[2:] else stamps
     elif times.form != "stamps":
         stamps = numeric.stamps_from_parts([sheet.columns[n] for n in used], times.form != "parts")
     else:
         stamps = _written(sheet, used, options.time_format, order, report)
+    if times.has_am_pm:
+        _to_24_hours(stamps, sheet.columns[times.used[-1]])
     sequence.refuse_periods(stamps, report)
     sequence.settle_half_days(stamps, report)
     resolve_abbreviations(stamps, options.timezone, report)
@@ -46,6 +54,8 @@ def read_stamps(sheet: Sheet, times: TimeColumns, options: Options, order: Order
         if not known.any() or unread.sum() > max(3, 0.05 * len(unread)):
             row = int(unread.argmax())
             cell = " ".join(_spelt(sheet.columns[name])[row] for name in used)
+            if re.search(_PERIOD, cell):
+                raise report.error(f"{quoted(cell)} is a period; keep only one end of each")
             raise report.error(
                 f"cannot read {quoted(cell)} on line {sheet.lines[row]} as a time; name the column "
                 "with --time and its form with --time-format, as in '%d/%m/%Y %H:%M'"
@@ -62,6 +72,14 @@ def read_stamps(sheet: Sheet, times: TimeColumns, options: Options, order: Order
         wall = sequence.end_days_at_midnight(wall, report)
     stamps.wall[known] = wall
     return stamps
+
+
+def _to_24_hours(stamps: Stamps, halves: Cells) -> None:
+    (is_am, is_pm), hours = am_and_pm(halves), stamps.wall % DAY // HOUR
+    known = stamps.wall != NO_TIME
+    stamps.wall[known & is_am & (hours == 12)] -= 12 * HOUR
+    stamps.wall[known & is_pm & (hours < 12)] += 12 * HOUR
+    stamps.wall[~(is_am | is_pm)] = NO_TIME
 
 
 def _since(start: datetime, name: str, cells: Cells, report: Report) -> Stamps:
@@ -111,6 +129,11 @@ def _written(
     elif cells.dtype.kind != "S" and (form := numeric.number_form(cells)):
         report.note(f"read as {form}{' since 1970' if form in numeric.EPOCH_UNITS else ''}")
         dates = numeric.stamps_from_numbers(numeric.as_numbers(cells), form, sheet.day_zero)
+        if form in numeric.EPOCH_UNITS and dates.wall.max() < _YEAR_2000:
+            report.caution(
+                f"as {form} since 1970, these are all before 2000; if they count seconds from "
+                "another year, give it with --start, as in '2001-01-01 00:00Z'"
+            )
     elif (shape := usual_shape(cells := _as_bytes(cells))) and not shape.has_date:
         raise report.error("has no dates; give the first with --start (start= in Python)")
     else:
