@@ -1,4 +1,4 @@
-"""The forecaster's error on public logs, and its time beside a peer, at length and in fleets.
+"""The forecaster's error and time beside Chronos-2, at length, and in fleets.
 
 `python -m benchmarks forecasting` takes about an hour; `python -m benchmarks.forecasting PART`
 runs one part. The public logs are found through TINYML_DATA.
@@ -9,12 +9,17 @@ import statistics
 import sys
 import time
 import tracemalloc
+import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import tinyml
+from benchmarks import forecasting_peer as chronos
 from benchmarks import forecasting_protocol as protocol
+from benchmarks.forecasting_protocol import HORIZONS, Case, Score
 from benchmarks.harness import Table, median_times, readable
 from examples.simulate_home import ROWS_A_DAY, simulate
 
@@ -39,63 +44,78 @@ def _header(title: str, *names: str) -> None:
     print("|---" + "|--:" * (len(names) - 1) + "|")
 
 
+def _mean_row(ratios: list[list[float]], blanks_before: int = 0, blanks_after: int = 0) -> None:
+    means = (f"{mean:.3f}" for mean in np.exp(np.log(ratios).mean(axis=0)))
+    _row("Geometric mean", *[""] * blanks_before, *means, *[""] * blanks_after)
+
+
+def _fitted(log: pd.DataFrame, horizon: str) -> tinyml.Forecaster:
+    return tinyml.Forecaster(log.columns[0], horizon).fit(log)
+
+
+def _score(case: Case, horizon: str) -> Score:
+    return case.score(case.forecasts(_fitted(case.training, horizon).predict))
+
+
 def accuracy() -> None:
-    _errors("the four reported logs", protocol.cases())
-    print("\nTarget: a mean of at most 0.90 of ridge, and never over 1.1 times the last value.")
+    names = "Last value", "Chronos-2", "tinyml", "Ratio", "Pinball ratio", "Held", "Chronos-2 held"
+    for horizon in HORIZONS:
+        _header(f"Mean absolute error over {horizon}", "Log", *names)
+        ratios = []
+        for case in protocol.cases():
+            ours, theirs = _score(case, horizon), case.score(chronos.forecasts(case, horizon))
+            ratios.append([ours.absolute / theirs.absolute, ours.pinball / theirs.pinball])
+            scores = case.score(case.last_value(horizon)), theirs, ours
+            _row(
+                case.name,
+                *(f"{score.absolute:.3f}" for score in scores),
+                *(f"{ratio:.2f}" for ratio in ratios[-1]),
+                *(f"{score.coverage:.0%}" for score in (ours, theirs)),
+            )
+        _mean_row(ratios, 3, 2)
+
+
+def _over_last_value(title: str, cases: list[Case], score: Callable[[Case, str], Score]) -> None:
+    names = [f"{what}, {horizon}" for what in ("Error", "Held") for horizon in HORIZONS]
+    _header(f"Error over the last value's: {title}", "Log", *names)
+    ratios = []
+    for case in cases:
+        scores = [score(case, horizon) for horizon in HORIZONS]
+        plain = [case.score(case.last_value(horizon)) for horizon in HORIZONS]
+        ratios.append([a.absolute / b.absolute for a, b in zip(scores, plain, strict=True)])
+        held = (f"{each.coverage:.0%}" for each in scores)
+        _row(case.name, *(f"{ratio:.2f}" for ratio in ratios[-1]), *held)
+    _mean_row(ratios, 0, 2)
 
 
 def development() -> None:
-    _errors("other public series", protocol.development_cases(), every=7)
-    _errors("simulated homes", protocol.simulated_cases(), every=7)
+    _over_last_value("the development series", protocol.development_cases(), _score)
 
 
-def _errors(title: str, cases: list[protocol.Case], every: int = 1) -> None:
-    """Every forecast comes from `predict` on the log up to its origin."""
-    names = "Last value", "Ridge", "tinyml", "No networks", "tinyml / ridge", "Coverage"
-    _header(f"Mean absolute error: {title}", "Log", *names)
-    ratios = []
-    for case in cases:
-        case.test = case.test[::every]
-        errors = [case.error(protocol.last_value(case)), case.error(protocol.ridge(case))]
-        coverages = []
-        for networks in (3, 0):
-            model = case.forecaster().set_params(networks=networks).fit(case.log[: case.split])
-            answers = [model.predict(case.log[: origin + 1]) for origin in case.test]
-            forecast, lower, upper = np.array(answers).transpose(2, 0, 1)
-            errors.append(case.error(forecast))
-            coverages.append(
-                np.mean((lower <= case.truth(case.test)) & (case.truth(case.test) <= upper))
-            )
-        ratios.append(np.divide(errors, errors[1]))
-        cells = (f"{error:.3f}" for error in errors)
-        _row(case.name, *cells, f"{ratios[-1][2]:.2f}", f"{coverages[0]:.0%}")
-    means = np.exp(np.log(ratios).mean(axis=0))
-    _row("Geometric mean, over ridge", *(f"{mean:.3f}" for mean in means), "", "")
+def first_day() -> None:
+    """At each origin, a new forecaster is fitted to the last hours, and sees nothing else."""
+
+    def score(hours: int, case: Case, horizon: str) -> Score:
+        def predict(history: pd.DataFrame) -> pd.DataFrame:
+            log = history[-max(case.leads(f"{hours}h"), 2) :]
+            return _fitted(log, horizon).predict(log)
+
+        return case.score(case.forecasts(predict))
+
+    for hours in (1, 24):
+        _over_last_value(f"{hours} h of log", protocol.cases(), partial(score, hours))
 
 
 def peer() -> None:
-    from benchmarks.forecasting_peer import Peer
-
-    with Table("Time beside neuralforecast's LSTM", "fit 20×, predict 10×") as table:
-        for case in protocol.cases()[:3]:
-            _race(table, case, Peer(case))
-
-
-def _race(table: Table, case: protocol.Case, theirs) -> None:
-    ours, log = case.forecaster(), case.log[: case.split]
-    fits = {
-        "tinyml": cpu_seconds(lambda: ours.fit(log), 3),
-        "neuralforecast": cpu_seconds(theirs.fit),
-    }
-    error = case.error(theirs.predict(theirs.histories(case.test)))
-    rows = len(log.dropna())
-    table.add(f"fit {case.name}, {rows:,} rows", fits, f"its mean absolute error: {error:.3f}")
-    history, window = case.log[: case.test[0] + 1], theirs.histories(case.test[:1])
-    calls = {
-        "tinyml": lambda: ours.predict(history),
-        "neuralforecast": lambda: theirs.predict(window),
-    }
-    table.add(f"predict {case.name}", median_times(calls, rounds=31))
+    with Table("`predict`, 24 hours ahead, beside Chronos-2", "100×") as table:
+        for case in protocol.cases():
+            for columns in (case.log.shape[1], 1):
+                log = case.log.iloc[: case.origins[-1] + 1, :columns]
+                calls = {
+                    "tinyml": partial(_fitted(log[: case.split], "24h").predict, log),
+                    "Chronos-2": partial(chronos.predict, log, case.leads("24h")),
+                }
+                table.add(f"{case.name}, {columns - 1} inputs", median_times(calls, rounds=3))
 
 
 def scaling() -> None:
@@ -139,13 +159,15 @@ def fleet() -> None:
     _rooms_a_minute(1000, 7, 2)
 
 
-PARTS = {part.__name__: part for part in (accuracy, development, peer, scaling, workers, fleet)}
+PUBLIC_PARTS = accuracy, first_day, development, peer
+PARTS = {part.__name__: part for part in (*PUBLIC_PARTS, scaling, workers, fleet)}
 
 
 def run(parts: list[str] | None = None) -> None:
     tinyml.set_num_threads(1)
+    warnings.simplefilter("ignore", tinyml.ReadingWarning)
     for name in parts or PARTS:
-        if name in ("accuracy", "development", "peer") and not os.environ.get("TINYML_DATA"):
+        if PARTS[name] in PUBLIC_PARTS and not os.environ.get("TINYML_DATA"):
             print(f"\nSkipped {name}: TINYML_DATA is not set.")
         else:
             PARTS[name]()

@@ -96,3 +96,28 @@ def cases() -> list[Case]:
         Case("Livingston", read("buildings/livingston.csv", "15min")),
         Case("VAV room", read("buildings/vav-room.csv", "1h")),
     ]
+
+
+def development_cases() -> list[Case]:
+    """For choosing a recipe: the training parts of `cases`, their other sensors, and other logs."""
+    parts = {case.name: case.training for case in cases()}
+    house = read("sml2010/*.txt", "15min")[: len(parts["SML2010"])]
+    room = read("robod/*Room1.csv", "15min")[: len(parts["ROBOD"])]
+    plant, office = read("chiller-energy/*.csv", "1h")[:4000], read("occupancy/*.txt", "15min")
+    oil, air = read("ett/ETTh1.csv", "1h")[:5000], _ROBOD_INPUTS[:3]
+    logs = parts | {
+        "SML2010 bedroom, hourly": house.iloc[:, [1, 19, 15, 6]].resample("1h").mean(),
+        "Livingston, hourly": parts["Livingston"].resample("1h").mean(),
+        "Office": office[["Temperature", "Light", "CO2", "Occupancy"]],
+        "SML2010 humidity": house.iloc[:, [5, 20, 19, 15]],
+        "SML2010 CO₂": house.iloc[:, [4, 3, 8, 15]],
+        "SML2010 outdoors": house.iloc[:, [19, 20, 15, 11]],
+        "ROBOD humidity": room[["indoor_relative_humidity", *air]],
+        "ROBOD supply air": room[["supply_air_temperature", *air]],
+        "VAV outdoors": parts["VAV room"][["outdoor", "indoor"]],
+        "VAV supply air": parts["VAV room"][["supply", "indoor", "outdoor", "air_flow"]],
+        "Chiller load": plant.iloc[:, [2, 0, 4, 6]],
+        "Cooling water": plant.iloc[:, [1, 2, 4, 6]],
+        "Transformer oil": oil[["OT", "HUFL", "MUFL"]],
+    }
+    return [Case(name, log) for name, log in logs.items()]
