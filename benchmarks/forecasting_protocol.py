@@ -6,6 +6,7 @@ history and a day of complete future. A forecast sees only the rows up to its or
 """
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -56,8 +57,15 @@ class Case:
         return np.tile(self.target[self.origins, None, None], (1, self.leads(horizon), len(LEVELS)))
 
     def forecasts(self, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> np.ndarray:
-        answers = (predict(self.log[: origin + 1]) for origin in self.origins)
-        return np.array([answer[["lower", "forecast", "upper"]] for answer in answers])
+        """A refusal counts as the last value."""
+        answers = []
+        for origin in self.origins:
+            try:
+                answers.append(predict(self.log[: origin + 1])[["lower", "forecast", "upper"]])
+            except ValueError as refusal:
+                print(f"{self.name}, refused: {refusal}", file=sys.stderr)
+                answers.append(self.target[origin])
+        return np.array(np.broadcast_arrays(*answers))
 
     def score(self, forecasts: np.ndarray) -> Score:
         truth = self.target[self.origins[:, None] + np.arange(1, forecasts.shape[1] + 1)]

@@ -177,9 +177,8 @@ class Fitted:
         if rows.fresh[-1].all():
             return rows
         grid, names = self.grid, per_channel(self.grid.sensors, "name")
-        for name, channel in {
-            names[at]: at for at in np.flatnonzero(~rows.fresh[-1]).tolist()
-        }.items():
+        dead = {names[channel]: channel for channel in np.flatnonzero(~rows.fresh[-1]).tolist()}
+        for name, channel in dead.items():
             report.caution(
                 f"{quoted(name)} has had no reading {_since(grid, cells, channel, origin)}, "
                 "so the forecast does without it, and its interval is wider"

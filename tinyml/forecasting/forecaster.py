@@ -35,7 +35,7 @@ Duration: TypeAlias = "str | timedelta | np.timedelta64"
 
 MOST_NETWORKS = 100
 _HELD_OUT = 0.2
-_MEMBERS = "pretrained", "correction", "linear", "lstm", "last value"
+_MEMBERS = "pretrained", "linear", "lstm", "last value"
 
 
 def _unwatched(share: float) -> None:

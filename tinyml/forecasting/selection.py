@@ -8,7 +8,6 @@ import numpy as np
 from tinyml.forecasting.members.base import Sample
 from tinyml.forecasting.members.linear import Linear
 from tinyml.forecasting.timing import can_fit_members
-from tinyml.forecasting.training import LINEAR_PENALTY
 from tinyml.forecasting.windows import Reach, Units, Windows, evenly
 from tinyml.readings.clock import DAY
 from tinyml.readings.grid import Grid, Rows
@@ -59,7 +58,7 @@ def _promise(grid: Grid, rows: Rows, reach: Reach) -> Floats:
     windows = Windows(grid, alone, reach, Units.of(alone))
     origins = evenly(alone.origins(reach.least_history, leads), 5000)
     sample = Sample(origins, windows.changes(origins), {})
-    linear = Linear.fit(windows, sample, "linear", LINEAR_PENALTY)
+    linear = Linear.fit(windows, sample)
     surprise = (sample.changes - linear.outputs(windows, origins)).mean(axis=1)
     surprise -= surprise.mean()
     moves = np.nan_to_num(rows.values[origins] - rows.values[np.maximum(origins - leads, 0)])

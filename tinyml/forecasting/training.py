@@ -23,8 +23,7 @@ from tinyml.runtime.threads import get_num_threads, run_parts
 _FOLDS = (0.4, 0.6, 0.8, 1.0)
 _MOST_SCORED_A_FOLD = 3000
 _MOST_ORIGINS, _MOST_ANSWERS = 30_000, 2_000_000  # To learn from. Answers are origins times leads.
-_SCORED_KNOTS, _LEARNT_KNOTS = 8, 20
-LINEAR_PENALTY, _CORRECTION_PENALTY = 60.0, 1000.0
+_SCORED_KNOTS = 8
 # Where the folds' networks gain this much on the linear model, the last ones train so much longer.
 # Elsewhere longer training only learns noise.
 _GAINS, _EFFORTS = (0.15, 0.35), (1, 2.5)
@@ -49,7 +48,8 @@ def fit_ensemble(windows: Windows, training: Training, advance: Advance) -> Ense
         return Ensemble([anchor], adaptation, unweighed(reach.leads), unweighed(reach.leads))
 
     origins = windows.rows.origins(reach.least_history, reach.leads)
-    sample = _sample(windows, anchor, origins)
+    some = evenly(origins, min(_MOST_ORIGINS, _MOST_ANSWERS // reach.leads))
+    sample = Sample(some, windows.changes(some), {})
     cuts = [int(len(origins) * share) for share in _FOLDS]
     # No change that a fold learns from reaches past the first origin that it is scored on.
     learnt = [sample.take(sample.origins <= origins[cut] - reach.leads) for cut in cuts[:-1]]
@@ -72,14 +72,6 @@ def fit_ensemble(windows: Windows, training: Training, advance: Advance) -> Ense
     return Ensemble([anchor, *members], adaptation, blend, without_lstm)
 
 
-def _sample(windows: Windows, anchor: Pretrained, origins: Indices) -> Sample:
-    leads = windows.reach.leads
-    origins = evenly(origins, min(_MOST_ORIGINS, _MOST_ANSWERS // leads))
-    request = Request(origins, knots_of(leads, _LEARNT_KNOTS), len(origins))
-    predicted = {anchor.name: anchor.predict(windows, request, {}).changes}
-    return Sample(origins, windows.changes(origins), predicted)
-
-
 def _in_runs(origins: Indices, run: int) -> Indices:
     """Enough of a long fold, in unbroken runs so that forecasts have their record."""
     stride = -(-len(origins) // _MOST_SCORED_A_FOLD)
@@ -96,10 +88,9 @@ def _fit_members(
     """Members for each fold. Each network has its own seed, so threads change nothing."""
     members: dict[int, list[Member]] = {}
     for fold, sample in samples.items():
-        correction = Linear.fit(windows, sample, "correction", _CORRECTION_PENALTY, Pretrained.name)
-        linear = Linear.fit(windows, sample, "linear", LINEAR_PENALTY)
-        members[fold] = [correction, linear]
-        predicted = {**sample.earlier, linear.name: linear.outputs(windows, sample.origins)}
+        linear = Linear.fit(windows, sample)
+        members[fold] = [linear]
+        predicted = {linear.name: linear.outputs(windows, sample.origins)}
         samples[fold] = sample._replace(earlier=predicted)
     if not training.networks:
         advance(len(samples) / len(_FOLDS))

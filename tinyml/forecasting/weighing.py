@@ -17,16 +17,17 @@ from tinyml.forecasting.windows import Windows, evenly
 from tinyml.runtime.arrays import Floats, Indices
 
 # Each member's weight at the first lead, and a day ahead.
-_PRIORS = {"correction": (0.3, 0.3), "linear": (0.1, 0.0), "lstm": (0.3, 0.05)}
-_WEIGHT_PENALTY = 0.1  # The share of the error that must be saved to move a weight by 1.
+_PRIORS = {"linear": (0.2, 0.0), "lstm": (0.4, 0.0)}
+# To move a weight by 1, a lead's error must fall by this, over its number of independent outcomes.
+_WEIGHT_PENALTY = 60
 _TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [
     (each, each) for each in (0.6, 0.3, 0)
 ]
-_TRUST_COST, _SHRINKING_COST = 0.15, 0.3
-_LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.4
+_TRUST_COST, _SHRINKING_COST = 0.5, 0.7
+_LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.35
 _RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 10, 6
 _USUAL_ERROR = 0.66  # The anchor's, in units of its spread.
-_PRIOR_DAYS = 7  # The priors of the widths count for as much as so many days of validation.
+_PRIOR_DAYS = 20  # The priors of the widths count for as much as so many days of validation.
 _LEAST_WIDENING = 0.1
 _MOST_SCORED = 1500
 
@@ -71,7 +72,9 @@ def weigh(
     between, truth = interpolation(tuple(knots), leads), windows.changes(held_out.origins, knots)
     changes, spread = held_out.changes[..., knots], held_out.spread[..., knots]
     moves = (changes[1:] - changes[0]) * windows.support(held_out.origins)[:, None]
-    weights = _best_weights(moves, truth - changes[0], _priors(names, knots / day), knots)
+    penalties = _WEIGHT_PENALTY * np.maximum(knots + 1, day / 12) / len(truth)
+    priors = _priors(names, knots / day)
+    weights = _best_weights(moves, truth - changes[0], priors, penalties, knots)
     alone, blended = (
         np.abs(truth - changes[0] - move) for move in (0, np.einsum("mk,mnk->nk", weights, moves))
     )
@@ -93,7 +96,8 @@ def weigh(
 def _priors(names: Sequence[str], days_ahead: Floats) -> Floats:
     """(members, knots)"""
     share = np.sqrt(days_ahead.clip(0, 1))
-    return np.reshape([_PRIORS[name] for name in names], (-1, 2)) @ np.array([1 - share, share])
+    ends = np.reshape([_PRIORS[name] for name in names], (-1, 2))
+    return np.asarray(ends @ np.array([1 - share, share]))
 
 
 def _smoothing(knots: Indices) -> Floats:
@@ -103,13 +107,15 @@ def _smoothing(knots: Indices) -> Floats:
     return np.asarray(closeness / closeness.sum(axis=0))
 
 
-def _best_weights(moves: Floats, misses: Floats, priors: Floats, knots: Indices) -> Floats:
+def _best_weights(
+    moves: Floats, misses: Floats, priors: Floats, penalties: Floats, knots: Indices
+) -> Floats:
     """(members, knots): how much of each of `moves` best makes up the anchor's `misses`."""
     if not len(moves):
         return priors
-    tenths = np.indices((11,) * len(moves)).reshape(len(moves), -1).T
+    twentieths = np.indices((21,) * len(moves)).reshape(len(moves), -1).T
     choices, some = (
-        tenths[tenths.sum(axis=1) <= 10] / 10,
+        twentieths[twentieths.sum(axis=1) <= 20] / 20,
         evenly(np.arange(len(misses)), _MOST_SCORED),
     )
     errors = np.column_stack(
@@ -119,5 +125,5 @@ def _best_weights(moves: Floats, misses: Floats, priors: Floats, knots: Indices)
         ]
     )
     distances = ((choices[..., None] - priors) ** 2).sum(axis=1)
-    costs = (errors / errors.min(axis=0)) @ _smoothing(knots) + _WEIGHT_PENALTY * distances
+    costs = (errors / errors.min(axis=0)) @ _smoothing(knots) + penalties * distances
     return np.asarray(choices[costs.argmin(axis=0)].T @ _smoothing(knots))

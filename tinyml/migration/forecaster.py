@@ -42,8 +42,6 @@ def _ensemble(fields: dict[str, Any]) -> dict[str, Any]:
     doubling = np.minimum(2 ** np.arange(lookback.bit_length() + 1), lookback)
     linear = fields.pop("linear") | {
         "kind": "Linear",
-        "name": "linear",
-        "corrects": "",
         "target_lags": _edges(lookback, 8, 22),
         "input_lags": np.unique([0, *doubling]),
         "rise_lags": np.array([0, 1, min(4, lookback - 1), lookback]),

@@ -16,6 +16,7 @@ from tinyml.forecasting.windows import Windows, differences, gained_scaling, spa
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 
+_PENALTY = 60.0
 _REFITS = 3
 _MOST_HARMONICS = 100
 
@@ -68,42 +69,37 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Linear:
-    name: str
-    corrects: str  # The member whose errors it predicts, if any.
     recipe: Recipe
     limits: Floats  # Features are kept to the range seen in training, except for a plan's.
     weight: Floats
     bias: Floats
 
+    name = "linear"
+
     @classmethod
-    def fit(
-        cls, windows: Windows, sample: Sample, name: str, penalty: float, corrects: str = ""
-    ) -> Self:
-        recipe, changes = Recipe.for_lookback(windows.reach.lookback), sample.left_by(corrects)
+    def fit(cls, windows: Windows, sample: Sample) -> Self:
+        recipe, changes = Recipe.for_lookback(windows.reach.lookback), sample.changes
         raw = np.concatenate([recipe.features(windows, o) for o in windows.chunks(sample.origins)])
         offset, factor = gained_scaling(raw, recipe.gains(windows, sample.origins))
         limits = np.array([raw.min(axis=0), raw.max(axis=0)])
-        # The constant is large, so that the penalty barely touches it. Another member's errors
-        # should average nothing, so there it is small.
-        constant = 0.5 if corrects else 10.0
-        design = np.column_stack([np.full(len(raw), constant), (raw - offset) * factor])
+        # The constant is large, so that the penalty barely touches it.
+        design = np.column_stack([np.full(len(raw), 10.0), (raw - offset) * factor])
         del raw
         roots = np.ones((len(design), 1))
         for _ in range(1 + _REFITS):
             weighted = design * roots
-            gram = weighted.T @ weighted + penalty * np.eye(design.shape[1])
+            gram = weighted.T @ weighted + _PENALTY * np.eye(design.shape[1])
             solution = np.linalg.solve(gram, weighted.T @ (changes * roots))
             errors = np.abs(design @ solution - changes).mean(axis=1, keepdims=True)
             weights = 1 / np.maximum(errors, 0.3 * errors.mean() + 1e-12)
             roots = np.sqrt(weights / weights.mean())
         weight = solution[1:] * factor[:, None]
-        return cls(name, corrects, recipe, limits, weight, constant * solution[0] - offset @ weight)
+        return cls(recipe, limits, weight, 10 * solution[0] - offset @ weight)
 
     def predict(
         self, windows: Windows, request: Request, earlier: Mapping[str, Floats]
     ) -> Prediction:
-        changes = self.outputs(windows, request.origins)
-        return Prediction(changes + earlier[self.corrects] if self.corrects else changes)
+        return Prediction(self.outputs(windows, request.origins))
 
     def outputs(self, windows: Windows, origins: Indices) -> Floats:
         parts = []
@@ -126,8 +122,6 @@ class Linear:
             raise ValueError("its harmonics are impossible")
         weight = fields.floats("weight", None, None)
         return cls(
-            fields.take("name", str),
-            fields.take("corrects", str),
             Recipe(target, inputs, rises, harmonics),
             fields.floats("limits", 2, None),
             weight,
