@@ -84,7 +84,6 @@ def test_it_says_plainly_when_a_baseline_wins():
     assert verdict.startswith("A baseline wins: the same time yesterday")
 
 
-@pytest.mark.xfail(reason="the interim weights have seen no pattern stop")
 def test_changes_shrink_when_the_building_stops_following_its_pattern():
     times = pd.date_range("2024-01-01", periods=96 * 14, freq="15min")
     noise = np.random.default_rng(0).normal(0, 0.02, len(times))
@@ -221,11 +220,21 @@ def test_files_of_version_1(cases_dir):
     np.testing.assert_allclose(fleet["hall"].predict(log), case["hall"], atol=1e-4)
 
 
+def test_a_file_of_version_2(cases_dir):
+    folder = cases_dir / "models" / "version-2"
+    model, case = tinyml.load(folder / "forecaster.tinyml"), np.load(folder / "forecaster.npz")
+    log = {"time": case["times"], **dict(zip(case["columns"], case["log"].T, strict=True))}
+    found = model.predict(log, {"ac_power": case["plan"]}, coverage=0.9)
+    bands = [found[name] for name in ("forecast", "lower", "upper")]
+    np.testing.assert_allclose(bands, case["y"], atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         {"leads": 11},
         {"members": [{"kind": "Oracle"}]},
+        {"members": []},
         {"lookback": 2**40},
         {"step": 2**62},
         {"period": (2**60, 2**60)},

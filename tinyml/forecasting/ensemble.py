@@ -77,6 +77,8 @@ class Ensemble:
             return fields.group(fields.take(name, dict))
 
         members = [member_from_fields(fields.group(m)) for m in fields.items("members", dict)]
+        if not members:
+            raise ValueError("it has no members")
         others = sum(not isinstance(member, Networks) for member in members)
         return cls(
             members,

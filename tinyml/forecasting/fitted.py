@@ -255,7 +255,7 @@ class Fitted:
         fitted = cls(
             Grid(clock, step, phase, spacing, sensors),
             reach,
-            Units(*fields.floats("units", 2, None)),
+            Units(*fields.floats("units", 2, sum(sensor.width for sensor in sensors))),
             Ensemble.from_fields(fields, reach.leads),
             (first, last),
             fields.take("floor", float),
@@ -282,9 +282,7 @@ class Fitted:
             raise ValueError("its grid is impossible")
         for end in self.period:
             grid.spell(end)  # Raises if it is no date.
-        blank = np.zeros((1, len(grid.planned)))
-        if self.response is None:
-            blank += self.units.centre
+        blank = self.units.centre[None]
         rows = grid.bridge(Cells(np.array([self.period[0]], np.int64), blank))
         planned = blank[:, grid.planned].repeat(reach.leads, axis=0)
         if self.response:

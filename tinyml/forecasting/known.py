@@ -74,11 +74,10 @@ def fit_response(grid: Grid, rows: Rows, leads: int, columns: Sequence[Known]) -
 
 
 def free_running(grid: Grid, rows: Rows, response: Response | None) -> Rows:
-    """What the members see: the target less the known columns' effect, and no hidden channel."""
+    """What the members see: the target less the known columns' effect."""
     if response is None:
         return rows
     _, known, hours, places = EvenRows.of(grid, rows)
-    values, visible = rows.values.copy(), ~grid.planned
+    values = rows.values.copy()
     values[:, 0] -= response.contribution(known, hours)[places]
-    visible[grid.planned] = ~response.hidden
-    return replace(rows, values=values).channels(visible)
+    return replace(rows, values=values)
