@@ -32,7 +32,7 @@ def _draw(rng: np.random.Generator, logs: Logs, size: int) -> tuple[Floats, Floa
     series = Series(logs.values.ravel().astype(float), ticks.ravel(), ticks.ravel(), step)
 
     log = np.sort(rng.integers(count, size=origins))[:, None]
-    row = rng.integers(min(15 * day, rows / 2), rows - day, (origins, 1))
+    row = rng.integers(int(min(15 * day, rows / 2)), int(rows - day), (origins, 1))
     short = np.exp(rng.uniform(np.log(max(day / 40, 1)), np.log(15 * day), row.shape)).astype(int)
     seen = np.where(rng.random(row.shape) < _SHARE_OF_SHORT_HISTORIES, np.minimum(short, row), row)
     horizon = day * rng.choice(_HORIZONS, (origins, _LEADS_AN_ORIGIN), p=_HORIZON_SHARES)

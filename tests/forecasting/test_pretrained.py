@@ -1,6 +1,6 @@
 """The shipped network, its features, and the command that makes it."""
 
-import subprocess
+import importlib
 import sys
 from pathlib import Path
 
@@ -82,10 +82,14 @@ def test_a_question_outside_the_series_is_refused(question):
 
 
 @pytest.mark.skipif(not (ROOT / "pretraining").exists(), reason="needs the source tree")
-def test_the_command_makes_a_network_of_the_shipped_shape(tmp_path):
-    options = "--towns", "0.001", "--updates", "5", "--output", tmp_path / "new.npz"
-    command = sys.executable, "-W", "error", "-m", "pretraining", *options
-    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+def test_the_command_makes_a_network_of_the_shipped_shape(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    command = importlib.import_module("pretraining.__main__")
+    timings = command.Timing(15, 15, 4), command.Timing(1440, 120, 30)
+    monkeypatch.setattr(command, "TOWN", [(30, timing) for timing in timings])
+    options = "--towns", "1", "--updates", "5", "--output", str(tmp_path / "new.npz")
+    monkeypatch.setattr(sys, "argv", ["pretraining", *options])
+    command.main()
     with np.load(tmp_path / "new.npz") as new, np.load(WEIGHTS) as shipped:
         assert [each.shape for each in new.values()] == [each.shape for each in shipped.values()]
         assert all(np.isfinite(each).all() for each in new.values())

@@ -3,7 +3,7 @@
 The first member is the anchor: it always answers, and its spread shapes the interval. Each other
 member moves the forecast from there towards its own, by a weight that validation fixed. Then the
 forecast looks at its record: the forecasts before it that have come true. If they would have done
-better with the other members trusted more or less, or with smaller changes altogether, as when a
+better with the other members trusted more or less, or with no change at all, as when a
 building starts to be run in another way, it does so now. The record scales the interval too.
 """
 
@@ -60,7 +60,7 @@ class Adaptation(NamedTuple):
 @dataclass(frozen=True)
 class Blend:
     weights: Floats  # (members after the anchor, leads)
-    usual: Floats  # In validation: the mean error in the anchor's spreads, and the mean change.
+    usual: Floats  # The mean error, in the anchor's spreads, and the mean change.
     widths: Floats  # (2, leads): times the anchor's spread, below and above.
     widening: float  # How much wider the interval is when only the anchor has its inputs.
 

@@ -161,8 +161,8 @@ def _describe(grid: Grid, rows: Rows, reach: Reach, report: Report) -> None:
     if carried.any():
         further = count(int(carried.sum()), "further row")
         report.note(f"carried an input's last reading forward in {further}")
-    names, absent = per_channel(grid.sensors, "name"), (~rows.fresh[usable]).mean(axis=0)
-    for name, share in dict(zip(names.tolist(), np.asarray(absent).tolist(), strict=True)).items():
+    absent = (~rows.fresh[usable]).mean(axis=0)
+    for name, share in dict(zip(per_channel(grid.sensors, "name"), absent, strict=True)).items():
         if share >= 0.01:
             report.note(f"{quoted(name)} is missing in {share:.0%} of the rows")
     if not can_fit_members(step, rows, reach):

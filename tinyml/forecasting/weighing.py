@@ -20,14 +20,17 @@ from tinyml.runtime.arrays import Floats, Indices
 _PRIORS = {"linear": (0.2, 0.0), "lstm": (0.4, 0.0)}
 # To move a weight by 1, a lead's error must fall by this, over its number of independent outcomes.
 _WEIGHT_PENALTY = 60
-_TRUSTS = [(1, each) for each in (1, 0, 0.25, 0.5, 0.75, 1.5)] + [
-    (each, each) for each in (0.6, 0.3, 0)
-]
-_TRUST_COST, _SHRINKING_COST = 0.5, 0.7
+_CLEAR_GAIN = 0.1  # Over the priors. So much is no accident, and halves that penalty.
+# Factors for the anchor's change and for the others' moves. The last choice is the last value.
+_TRUSTS = (1, 1), (1, 0), (1, 0.25), (1, 0.5), (1, 0.75), (1, 1.5), (0, 0)
+_TRUST_COST, _STANDSTILL_COST = 0.5, 0.3
 _LARGEST_ERROR, _SHARE_BY_RECORD = 4.0, 0.35
-_RECORD_DAYS, _RECORD_FORECASTS, _RECORD_LEADS = 2, 10, 6
+_RECORD_DAYS, _RECORD_HORIZONS = 2, 8  # It reaches back over the shorter of these.
+_RECORD_FORECASTS, _RECORD_LEADS = 10, 6
 _USUAL_ERROR = 0.66  # The anchor's, in units of its spread.
 _PRIOR_DAYS = 20  # The priors of the widths count for as much as so many days of validation.
+# A sensor that froze for weeks makes any interval look too wide. Only the record narrows it more.
+_LEAST_WIDTH = 0.95
 _LEAST_WIDENING = 0.1
 _MOST_SCORED = 1500
 
@@ -40,7 +43,7 @@ def knots_of(leads: int, count: int) -> Indices:
 def adaptation_for(step: int, leads: int) -> Adaptation:
     day = rows_a_day(step)
     scored = min(leads, max(round(day / 2), 3))
-    span = round(min(_RECORD_DAYS * day, 16 * leads))
+    span = round(min(_RECORD_DAYS * day, _RECORD_HORIZONS * leads))
     # Errors come back at the same time of day.
     daily = [round(days * day) for days in range(1, _RECORD_DAYS + 1) if days * day <= span]
     in_anchor, in_moves = trusts = np.transpose(_TRUSTS)
@@ -48,8 +51,7 @@ def adaptation_for(step: int, leads: int) -> Adaptation:
         lags=np.union1d(scored + knots_of(span, _RECORD_FORECASTS), np.array(daily, np.intp)),
         leads=np.unique((np.arange(1, _RECORD_LEADS + 1) * scored - 1) // _RECORD_LEADS),
         trusts=trusts,
-        trust_costs=_SHRINKING_COST * (1 - in_anchor) ** 2
-        + _TRUST_COST * (in_moves - in_anchor) ** 2,
+        trust_costs=_STANDSTILL_COST * (1 - in_anchor) + _TRUST_COST * (in_moves - in_anchor) ** 2,
         largest_error=_LARGEST_ERROR,
         width_shares=np.array([1 - _SHARE_BY_RECORD, _SHARE_BY_RECORD, 0]),
     )
@@ -78,19 +80,17 @@ def weigh(
     alone, blended = (
         np.abs(truth - changes[0] - move) for move in (0, np.einsum("mk,mnk->nk", weights, moves))
     )
-    days = len(truth) / max(day, leads)
-    certainty = days / (days + _PRIOR_DAYS)
-    error = np.minimum(blended / spread[0], adaptation.largest_error).mean()
-    usual = np.array([_USUAL_ERROR + certainty * (error - _USUAL_ERROR), 1])
     widening = max(float(alone.mean() / (blended.mean() + 1e-12)) - 1, 0) + _LEAST_WIDENING
-    blend = Blend(weights @ between, usual, np.ones((2, leads)), widening * bool(names))
+    blend = replace(unweighed(leads), weights=weights @ between, widening=widening * bool(names))
 
     centre, lower, upper = blend.apply(windows, held_out, adaptation)[..., knots]
     reached = np.array([(centre - truth) / (centre - lower), (truth - centre) / (upper - centre)])
     factors = np.log(np.quantile(reached, (1 + COVERAGE) / 2, axis=1).clip(0.1, 10))
     # One side's excess is often the weather of those days, so the sides mostly share a factor.
     factors = 0.25 * factors + 0.75 * np.log(np.exp(factors).mean(axis=0))
-    return replace(blend, widths=np.exp(certainty * factors @ _smoothing(knots)) @ between)
+    days = len(truth) / max(day, leads)
+    widths = np.exp(days / (days + _PRIOR_DAYS) * factors @ _smoothing(knots))
+    return replace(blend, widths=widths.clip(_LEAST_WIDTH) @ between)
 
 
 def _priors(names: Sequence[str], days_ahead: Floats) -> Floats:
@@ -125,5 +125,7 @@ def _best_weights(
         ]
     )
     distances = ((choices[..., None] - priors) ** 2).sum(axis=1)
-    costs = (errors / errors.min(axis=0)) @ _smoothing(knots) + penalties * distances
+    ratios = (errors / errors.min(axis=0)) @ _smoothing(knots)
+    gains = ratios[distances.argmin(axis=0), np.arange(len(knots))] - ratios.min(axis=0)
+    costs = ratios + penalties / (1 + (gains / _CLEAR_GAIN) ** 2) * distances
     return np.asarray(choices[costs.argmin(axis=0)].T @ _smoothing(knots))
