@@ -4,19 +4,10 @@
 source "$(dirname "$0")/environment.sh"
 
 "$python" -m pip install -q ziglang
-zig=$(echo "$checks"/venv/lib/*/site-packages/ziglang/zig)
 
-# with_zig TARGET PLATFORM FLAGS. Linking as C proves that no C++ library is needed.
+# with_zig TARGET PLATFORM FLAGS
 with_zig() {
-    cat >"$checks/zig-$1" <<END
-#!/bin/sh
-case " \$* " in *" -c "*) language=c++ ;; *) language=cc ;; esac
-# Zig links the C library unasked, and takes no library through -Wl.
-for it; do shift; [ "\$it" = -Wl,--no-as-needed,-lc ] || set -- "\$@" "\$it"; done
-exec "$zig" \$language -target $1 "\$@"
-END
-    chmod +x "$checks/zig-$1"
-    cross_build "$1" "$2" "$checks/zig-$1" "$3"
+    cross_build "$1" "$2" "$(zig_compiler "$1")" "$3"
     echo "== $1: built $(find "$checks/$1" -name '*.so' | wc -l) modules"
 }
 

@@ -32,6 +32,19 @@ run_tests() (
     PYTHONPATH=$PWD "${@:2}" -m pytest -q -rfE -p no:cacheprovider "${tests[@]}"
 )
 
+# zig_compiler TARGET: the path of one. Linking as C proves that no C++ library is needed.
+zig_compiler() {
+    cat >"$checks/zig-$1" <<END
+#!/bin/sh
+case " \$* " in *" -c "*) language=c++ ;; *) language=cc ;; esac
+# Zig links the C library unasked, and takes no library through -Wl.
+for it; do shift; [ "\$it" = -Wl,--no-as-needed,-lc ] || set -- "\$@" "\$it"; done
+exec "$(echo "$checks"/venv/lib/*/site-packages/ziglang/zig)" \$language -target $1 "\$@"
+END
+    chmod +x "$checks/zig-$1"
+    echo "$checks/zig-$1"
+}
+
 # cross_build NAME PLATFORM COMPILER FLAGS
 cross_build() {
     _PYTHON_HOST_PLATFORM=$2 CC=$3 CXX=$3 LDSHARED="$3 -shared" LDCXXSHARED="$3 -shared" \
