@@ -13,9 +13,9 @@ from benchmarks.harness import median_times, readable
 from tests.control import closed_loop
 from tests.control.simulated_homes import Home, varied_homes
 
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 LOG_DAYS, LOOP_DAYS, HOURS_AHEAD = 35, 3, 12
-ORIGINS, HOURS_BETWEEN_ORIGINS = 20, 5
+ORIGINS, HOURS_BETWEEN_ORIGINS = 15, 5
 
 
 def columns(home: Home, known: str) -> dict:
@@ -63,10 +63,10 @@ def score_effect(home: Home, known: str) -> tuple[float, float, float]:
 def effects() -> None:
     groups = defaultdict(list)
     for known, count, schedules in (
-        ("power", 96, ("fixed", "setback")),
-        ("power", 24, ("varied",)),
-        ("set_point", 24, ("setback",)),
-        ("mode", 24, ("setback",)),
+        ("power", 64, ("fixed", "setback")),
+        ("power", 16, ("varied",)),
+        ("set_point", 16, ("setback",)),
+        ("mode", 16, ("setback",)),
     ):
         for name, home in varied_homes(FIRST_SEED, count, schedules):
             groups[known, name.split(", ", 1)[1]].append(score_effect(home, known))

@@ -99,3 +99,15 @@ def test_the_weathers_effect_is_near_the_true_one_for_half_a_day(kind):
     true = warmer.outcome(power=[1] * 48) - made.outcome(power=[1] * 48)
     found = Response.fit(*arrays(made), 0.25, 48, COLUMNS).table()[0, 0]
     np.testing.assert_allclose(found[[11, 47]], true[[11, 47]], rtol=0.35)
+
+
+@pytest.mark.parametrize("channels", [slice(2), slice(1, 2)])
+def test_a_controller_that_hunts_does_not_turn_the_sign(channels):
+    """Its power is highest just when the room is coldest, as if it cooled the room."""
+    made = home(11010, False, "modulating", "fixed")
+    target, known, hours = arrays(made)
+    assert np.corrcoef(target, known[:, 1])[0, 1] < -0.7 and target.std() > 0.3
+    response = Response.fit(
+        target, known[:, channels], hours, 0.25, 12, COLUMNS[channels], "indoor"
+    )
+    assert not response.table()[0, -1, -1] < 0

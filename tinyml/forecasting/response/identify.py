@@ -17,7 +17,8 @@ _MOST_STEPS, _SETTLED = 25, 0.02
 # Chosen on simulated homes, other than those of the tests and benchmarks.
 _LEAST_DOUBT = 0.08  # As a share of an effect, for what the model lacks.
 _MOST_DOUBT = 0.45  # Beyond it, the log cannot tell.
-_QUICKEST = 0.8  # The share of the effect at 3 hours that a room may show in half an hour.
+# The share of the effect at 3 hours that a room may show in half an hour.
+_QUICKEST, _QUICKEST_IF_TURNED = 0.6, 0.3
 
 
 class Identified(NamedTuple):
@@ -53,10 +54,14 @@ def identify(
     told, contrary = np.ones(len(weather), bool), np.zeros(len(weather), bool)
     while told.any():
         fit = _best_fit(spectra.keeping(told), weather[told], step_hours)
-        effects, doubts = _judged(fit, step_hours)
+        effects, doubts, quickness = _judged(fit, step_hours)
         opposed = effects * signs[told] < 0
-        contrary[told] |= opposed & (doubts < _MOST_DOUBT / 2)
-        doubts[abs(effects) < least[told]] = np.inf
+        # A controller answers the room at once, where a room takes time to answer its heating.
+        # Mistaking one for the other turns the control's sign, and with it the weather's.
+        is_turned = (opposed & weather[told] & (doubts < _MOST_DOUBT / 2)).any()
+        quickest = _QUICKEST_IF_TURNED if is_turned else _QUICKEST - fit.bias.clip(0, 0.1)
+        doubts[(quickness > quickest) | (abs(effects) < least[told])] = np.inf
+        contrary[told] = opposed & (doubts < _MOST_DOUBT / 2)
         doubts[weather[told]] = 0  # It may well have no effect, and can hide none.
         doubts[opposed] = _MOST_DOUBT * 2  # A false control, which may be the cause, goes first.
         if not (failed := np.sum(doubts > _MOST_DOUBT)):
@@ -66,14 +71,14 @@ def identify(
     return Verdict(told, None, contrary)
 
 
-def _judged(fit: Identified, step_hours: float) -> tuple[Floats, Floats]:
-    """Each effect, and its deviation as a share of it."""
+def _judged(fit: Identified, step_hours: float) -> tuple[Floats, Floats, Floats]:
+    """Each effect, its deviation as a share of it, and the share of it that comes at once."""
     steps = np.array([0.5 / step_hours + 0.5, JUDGED_AT_HOURS / step_hours])
     effects, deviations = fit.effects(steps, step_hours)
     early, late = effects.T
-    # A controller answers the room at once, where a room takes time to answer its heating.
-    instant = abs(early) > abs(late) * np.maximum(_QUICKEST - 2 * fit.bias, 0.5)
-    return late, np.where(instant, np.inf, deviations[:, 1] / (abs(late) + 1e-12))
+    size = abs(late) + 1e-12
+    # A longer step shows more of any effect at once.
+    return late, deviations[:, 1] / size, abs(early) / size - 0.15 * step_hours
 
 
 def _best_fit(spectra: Spectra, weather: NDArray[np.bool_], step_hours: float) -> Identified:
