@@ -81,17 +81,9 @@ class Response:
         return int(self.effects.steps.shape[1])
 
     @property
-    def hidden(self) -> NDArray[np.bool_]:
-        """The channels whose past must not be an input.
-
-        Under a thermostat, much power means cold weather. Under a plan it means no such thing.
-        """
-        return self.effects.told & ~self._weather
-
-    @property
-    def _weather(self) -> NDArray[np.bool_]:
-        is_weather = [column.is_weather for column in self.columns]
-        return np.repeat(is_weather, [column.width for column in self.columns])
+    def _owners(self) -> list[Known]:
+        """The column of each channel."""
+        return [column for column in self.columns for _ in range(column.width)]
 
     @property
     def labels(self) -> list[str]:
@@ -155,7 +147,6 @@ class Response:
     def report(self, target: str) -> list[str]:
         lead = min(max(round(JUDGED_AT_HOURS / self.step_hours), 1), self.leads)
         after = f"after {lead * self.step_hours:.3g} h"
-        owners = [column for column in self.columns for _ in range(column.width)]
         lines = []
         for i, (effect, lower, upper) in enumerate(self.table()[:, :, lead - 1].T):
             name = quoted(self.labels[i])
@@ -164,7 +155,9 @@ class Response:
             if np.isnan(effect):
                 lines.append(f"effect of {name}: the log cannot tell{self._advice(i)}")
             elif lower < upper:  # Not the state that the others are measured from.
-                change = "in place of the commonest state" if owners[i].categories else "1 more"
+                change = (
+                    "in place of the commonest state" if self._owners[i].categories else "1 more"
+                )
                 lines.append(
                     f"effect of {name}: {change} moves {quoted(target)} by {effect:+.3g} {after} "
                     f"(80% interval {lower:+.3g} to {upper:+.3g})"
@@ -180,7 +173,8 @@ class Response:
         ]
 
     def _advice(self, channel: int) -> str:
-        return "" if self._weather[channel] else f". If a thermostat hides its effect, {ADVICE}"
+        is_weather = self._owners[channel].is_weather
+        return "" if is_weather else f". If a thermostat hides its effect, {ADVICE}"
 
     def to_fields(self) -> dict[str, Any]:
         effects = self.effects._asdict()
