@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 cimport simd
-from buffers cimport CACHE_LINE, allocate, data_of, round_up, size_of
+from buffers cimport allocate, data_of, round_up, size_of
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from equations.softmax cimport top_of
@@ -14,7 +14,7 @@ from softmax.blocks cimport (
     shares_for,
 )
 from softmax.standardise cimport add_moments, standardise_block
-from softmax.vectors cimport doubles, empty, writable_matrix, zeros
+from softmax.vectors cimport allocate_large, doubles, empty, writable_matrix, zeros
 
 
 @cython.final
@@ -35,7 +35,8 @@ cdef class Design:
     cdef const double* scale
     cdef char* data             # The copy.
     cdef float* squared_norms   # 1 + |row|²: how far each row can bend the objective.
-    cdef object weight_array, data_array, norm_array  # These own the pointers' memory.
+    cdef object weight_array, norm_array
+    cdef list memory
     cdef object sums            # A row of moments for each share.
 
     def __cinit__(self, Columns columns not None, weights, run_shares, bint in_float32=False):
@@ -58,11 +59,9 @@ cdef class Design:
         self.centre = <double*>data_of(<cnp.ndarray?>centre, cnp.NPY_DOUBLE, 1, self.features)
         self.scale = <double*>data_of(<cnp.ndarray?>scale, cnp.NPY_DOUBLE, 1, self.features)
         cdef Py_ssize_t padded = round_up(self.rows, 2 * simd.lanes_of(4 if self.single else 8))
-        # NumPy asks for huge pages, which fault in much faster.
-        self.data_array = empty(padded * self.features + CACHE_LINE,
-                                cnp.NPY_FLOAT if self.single else cnp.NPY_DOUBLE)
-        self.data = <char*>cnp.PyArray_DATA(self.data_array)
-        self.data += (-<size_t>self.data) % CACHE_LINE
+        self.memory = []
+        self.data = <char*>allocate_large(
+            self.memory, padded * self.features, cnp.NPY_FLOAT if self.single else cnp.NPY_DOUBLE)
         self.norm_array = empty(self.rows, cnp.NPY_FLOAT)
         self.squared_norms = <float*>cnp.PyArray_DATA(self.norm_array)
         self.run_shares(self._fill_share, self.shares, self.work)

@@ -1,12 +1,13 @@
 # Many sums of weight·x·xᵀ at once. Each queues its rows, to add them a tile at a time.
 
+cimport numpy as cnp
 cimport simd
 from buffers cimport allocate, allocate_rows, round_up
 from cython cimport floating
 from libc.math cimport sqrt
 from libc.string cimport memset
 from simd cimport Vec, lanes, load, splat, store
-from softmax.vectors cimport set_scaled
+from softmax.vectors cimport allocate_large, set_scaled
 
 cdef enum:
     BAND = 6  # Rows of the upper triangle that one product covers.
@@ -33,7 +34,8 @@ cdef inline int allocate_grams(
     grams.capacity = (128 if size < 48 else 256) // itemsize
     if single:
         grams.band = <float*>allocate_rows(owner, BAND, grams.stride, itemsize)
-    grams.sums = <double*>allocate_rows(owner, count, size * grams.stride, sizeof(double))
+    grams.sums = <double*>allocate_large(owner, count * size * grams.stride, cnp.NPY_DOUBLE)
+    memset(grams.sums, 0, count * size * grams.stride * sizeof(double))
     grams.queues = allocate_rows(owner, count, grams.capacity * grams.stride, itemsize)
     grams.lengths = <Py_ssize_t*>allocate(owner, count, sizeof(Py_ssize_t))
     return 0

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 cimport simd
-from buffers cimport ANY, data_of
+from buffers cimport ANY, CACHE_LINE, data_of
 from simd cimport Vec, lanes, load, splat
 
 
@@ -18,6 +18,14 @@ cdef inline object empty(Py_ssize_t count, int type_number):
 
 cdef inline double* doubles(object array) noexcept:
     return <double*>cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+cdef inline void* allocate_large(list owner, Py_ssize_t count, int type_number) except NULL:
+    """As `allocate`, but not zeroed. NumPy asks for huge pages, which fault in much faster."""
+    array = empty(count + CACHE_LINE, type_number)
+    owner.append(array)
+    cdef char* data = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+    return data + (-<size_t>data) % CACHE_LINE
 
 
 cdef inline double* writable_matrix(
