@@ -80,7 +80,7 @@ class Program:
             model, options = model if isinstance(model, tuple) else (model, {})
             self._names[key] = name = f"m{len(self._names)}"
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*_step is left out")
+                warnings.filterwarnings("ignore", ".*_step is left out|.*the time of day")
                 tinyml.to_c(model, self.folder / f"{name}.h", **options)
             includes.append(f'#include "{name}.h"')
             text = self.text(key)

@@ -133,6 +133,45 @@ def test_predict_and_step_give_the_probabilities(models, program):
     assert np.isnan(program.stream("every term", x, (3,))).all()  # It was never told the time.
 
 
+def test_a_model_that_reads_the_clock_takes_it_from_a_macro(models, program, tmp_path):
+    log = plant(20, 3)
+    x = rows_of(log)
+    assert np.isnan(program.predict("every term", x, (20, 3))).all()
+    with pytest.warns(UserWarning, match="define m_NOW"):
+        tinyml.to_c(models["every term"], tmp_path / "m.h")
+    numbers = ", ".join(f"{it}f".replace("nanf", "NAN") for it in x.ravel().tolist())
+    source = f"""
+        #include <stdio.h>
+        static long now;
+        #define m_NOW now
+        #include "m.h"
+        int main(void) {{
+            static const float x[] = {{{numbers}}};
+            float y[2][20 * 3];
+            m_state state;
+            m_reset(&state);
+            for (int t = 0; t < 20; t++) {{
+                now = {START} + {PACE} * t;
+                m_step(&state, x + t * m_INPUTS, y[0] + 3 * t);
+            }}
+            m_predict(x, 20, y[1]);
+            return !fwrite(y, sizeof y, 1, stdout);
+        }}"""
+    table = pytest.importorskip("pandas").DataFrame(log)
+    table["time"] = table["time"].dt.tz_localize("UTC")
+    for y in np.frombuffer(run(compiled(tmp_path, source)), np.float32).reshape(2, 20, 3):
+        assert_close(y, models["every term"].predict_proba(table), 1e-4)
+
+
+def test_a_placeholder_is_missing_in_c_a_table_and_a_stream(models, program):
+    log, model = plant(5, 3), models["series"]
+    log["rack_temp"][-1] = -999
+    last = {name: it[-1] for name, it in log.items() if name not in ("time", "step")}
+    assert program.decide("series", log["time"].astype(np.int64), rows_of(log), 0)[-1, 2] == MISSING
+    assert reason_of(model.decide(log)["reason"][-1]) == MISSING
+    assert reason_of(model.stream().update(START, last | {"humidity": 50}).reason) == MISSING
+
+
 def test_a_doubtful_time_holds_back_and_a_reset_clock_is_followed(program):
     log = plant(60, 3)
     seconds, x = log["time"].astype(np.int64).astype(float), rows_of(log)
@@ -170,3 +209,14 @@ def test_a_classifier_from_the_first_release(tmp_path, cases_dir):
     x = [[0 if it.sensor.categories else it.usual[0] for it in inputs]]
     expected = model.predict_proba(row)
     assert_close(Program(tmp_path, {0: model}).predict(0, x, expected.shape), expected)
+
+
+def test_a_softmax_regression_fails_row_by_row(tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 8)) / 100
+    model = tinyml.SoftmaxRegression().fit(x, np.arange(60) % 5)
+    expected = model.predict_proba(x)
+    x[1, 2], x[2, 7], x[3] = np.nan, -np.inf, 3e38 * np.sign(model.coef_[0])
+    expected[1:4] = np.nan
+    program = Program(tmp_path, {0: model})
+    assert "tinyml_softmax_regression(" in program.text(0)
+    np.testing.assert_allclose(program.predict(0, x, (60, 5)), expected, atol=1e-5)

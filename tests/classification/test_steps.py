@@ -2,6 +2,7 @@
 
 import io
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -285,3 +286,25 @@ def test_saved_model_answers_alike(plant_model, cases_dir, tmp_path):
         rows = {name: saved[name] for name in ["time", *log]}
         found = tinyml.load(kept / "step-classifier.tinyml").predict_proba(rows)
         np.testing.assert_allclose(found, saved["probabilities"], atol=1e-9)
+
+
+def test_a_row_stamped_a_moment_early_is_still_that_hours_row():
+    times = 7 * HOUR + np.array([-10 * MINUTE, -MINUTE // 4, 10 * MINUTE])
+    [after] = terms_of(times, [1, 2, 3], (Term("after", 7),))
+    assert after.tolist() == [0, 1, 1]
+
+
+def test_the_time_of_day_can_be_ruled_out():
+    features = fit(example("plant"), time_of_day=False).drivers().features
+    assert "load_kw, change over 1h" in features
+    assert not any("time of day" in name or name == "weekend" for name in features)
+
+
+def test_a_saved_term_whose_input_is_true_means_the_second(plant_model, tmp_path):
+    recipe = plant_model._fitted.recipe
+    terms = (Term("change", 2, True), *recipe.history.terms[1:])
+    recipe = replace(recipe, history=replace(recipe.history, terms=terms))
+    model = tinyml.TableClassifier("setpoint", steps=True)
+    model._adopt(replace(plant_model._fitted, recipe=recipe), None)
+    model.save(tmp_path / "model")
+    assert len(tinyml.load(tmp_path / "model").predict(example("plant-later"))) == 144

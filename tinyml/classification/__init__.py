@@ -1,6 +1,9 @@
 """From a table of labels, or a plant's log of its set-point, to a model and the evidence for it.
 
     table, files   a DataFrame, a dict or a file as named columns, with each row's time
+    sources        which of those a caller gave, and how each is read
+    pace           how often a log's rows come
+    resampling     readings at their own times, as whole rows
     steps          a set-point's changes as labels
     examples       the rows to learn from: their labels, and which columns are inputs
     inputs         an input's sensor, and what stands in for a missing reading

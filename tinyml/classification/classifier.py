@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
@@ -13,7 +12,9 @@ import numpy as np
 from tinyml.classification.decisions import Policy
 from tinyml.classification.examples import Examples, Settings, examples_in
 from tinyml.classification.fitted import Drivers, Fitted, Predictions
-from tinyml.classification.table import Table, as_table
+from tinyml.classification.resampling import resampled
+from tinyml.classification.sources import for_model, for_training
+from tinyml.classification.table import Table
 from tinyml.models.estimators.base import Classifier
 from tinyml.models.estimators.targets import Labels
 from tinyml.readings.clock import duration, spell_duration
@@ -36,7 +37,8 @@ class TableClassifier(Classifier):
     """Picks a label, such as a chiller's next step, from a table's other columns.
 
     A table is a file's path, a DataFrame, or a dict of columns or of one row's values. Dicts need
-    NumPy alone. Columns are matched by name, and labels are text, as typed.
+    NumPy alone. Columns are matched by name, and labels are text, as typed. With `steps`, a list
+    of paths is one log, and its files may have a row for each reading.
 
     Parameters
     ----------
@@ -47,6 +49,7 @@ class TableClassifier(Classifier):
         validation over time. Without, None is no history.
     class_weight : None, "balanced", or a mapping from labels to weights.
     C : As in `SoftmaxRegression`. None is 1, or with `steps` is left to validation too.
+    time_of_day : Whether the clock may be an input, with `steps` or `history`.
 
     Attributes
     ----------
@@ -67,6 +70,7 @@ class TableClassifier(Classifier):
         history: str | timedelta | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         C: float | None = None,
+        time_of_day: bool = True,
     ) -> None:
         self.target = target
         self.inputs = inputs
@@ -74,6 +78,7 @@ class TableClassifier(Classifier):
         self.history = history
         self.class_weight = class_weight
         self.C = C
+        self.time_of_day = time_of_day
 
     def fit(self, table: Any, y: Any = None) -> Self:
         """Learn from the rows that have a label.
@@ -93,7 +98,7 @@ class TableClassifier(Classifier):
 
     def predict_proba(self, table: Any) -> Floats:
         """Each row's probabilities, in the order of `classes_`."""
-        return self._predictions(table).probabilities
+        return self._predictions(self._tables(table)).probabilities
 
     def predict(self, table: Any) -> Labels:
         """The most probable label of each row. The first rows use what history there is."""
@@ -106,12 +111,15 @@ class TableClassifier(Classifier):
         The label is `otherwise`, and the reason says why, where the confidence is too low or an
         input that matters is missing or implausible. For steps, None is no change.
         """
-        decisions = self._policy(min_confidence, otherwise).decide(self._predictions(table))
+        policy, tables = self._policy(min_confidence, otherwise), self._tables(table)
+        decisions = policy.decide(self._predictions(tables))
         if isinstance(table, Mapping):
             return decisions
-        from tinyml.classification.files import as_frame
+        from tinyml.classification.files import as_frame, resampled_times
 
-        return as_frame(decisions, table.index if hasattr(table, "columns") else None)
+        return as_frame(
+            decisions, table.index if hasattr(table, "columns") else resampled_times(tables)
+        )
 
     def stream(self, *, min_confidence: float = 0, otherwise: Any = None) -> DecisionStream:
         """`decide` for rows that arrive one at a time: call its `update(timestamp, readings)`."""
@@ -161,7 +169,7 @@ class TableClassifier(Classifier):
         self._require_fitted()
         with _warning_of_cautions() as report:
             target = target or self.target_
-            tables = self._tables(table, target, {}, report)
+            tables = for_model(table, self._fitted, target, {}, report)
             return scores_on_unseen(
                 self._fitted, self._settings(), tables, target, other_room, report
             )
@@ -172,7 +180,9 @@ class TableClassifier(Classifier):
 
         self._require_fitted()
         with _warning_of_cautions() as report:
-            [whole] = self._tables(table, self.target_ if y is None else None, {}, report)
+            [whole] = for_model(
+                table, self._fitted, self.target_ if y is None else None, {}, report
+            )
             whole = _with_target(whole, self.target_, y)
             return accuracy_on_all(self._fitted, whole, sample_weight, report)
 
@@ -185,62 +195,35 @@ class TableClassifier(Classifier):
         inputs = [self.inputs] if isinstance(self.inputs, str) else self.inputs
         names = None if inputs is None else [str(name) for name in inputs]
         return Settings(
-            str(self.target), names, bool(self.steps), history, self.class_weight, self.C
+            str(self.target),
+            names,
+            bool(self.steps),
+            history,
+            self.class_weight,
+            self.C,
+            bool(self.time_of_day),
         )
 
     def _examples(self, table: Any, y: Any, report: Report) -> Examples:
         settings = self._settings()
-        if isinstance(table, str | os.PathLike):
-            table = self._training_table(table, {}, report)
-        table = _with_target(as_table(table, settings.has_history), settings.target, y)
+        table = _with_target(for_training(table, settings, {}, report), settings.target, y)
+        if settings.steps:
+            table = resampled(table, settings.target, None, report)
         return examples_in(table, settings, report)
 
-    def _training_table(self, path: Any, options: dict[str, Any], report: Report) -> Table:
-        from tinyml.classification.files import training_table
-
-        settings = self._settings()
-        text = [] if settings.steps else [settings.target]
-        return training_table(path, text, settings.has_history, options, report)
-
-    def _tables(
-        self, tables: Any, target: str | None, options: dict[str, Any], report: Report
-    ) -> list[Table]:
-        """One table or a list of them, for the fitted model. `options` are for reading files."""
-        recipe, is_steps = self._fitted.recipe, self._fitted.steps is not None
-        needs_times = recipe.needs_times or (is_steps and target is not None)
-
-        def read(table: Any) -> Table:
-            if not isinstance(table, str | os.PathLike):
-                return as_table(table, needs_times)
-            from tinyml.classification.files import model_table
-
-            numbers = [each.name for each in recipe.inputs if not each.sensor.categories]
-            text = [each.name for each in recipe.inputs if each.sensor.categories]
-            (numbers if is_steps else text).extend([target] if target else [])
-            return model_table(
-                table,
-                numbers,
-                text,
-                options,
-                report,
-                needs_times=needs_times,
-                keep_empty=not target,
-            )
-
-        return [
-            read(table) for table in (tables if isinstance(tables, list) and tables else [tables])
-        ]
-
-    def _predictions(self, table: Any) -> Predictions:
+    def _tables(self, sources: Any) -> list[Table]:
         self._require_fitted()
         with _warning_of_cautions() as report:
-            joined = self._fitted.join(self._tables(table, None, {}, report), report)
+            return for_model(sources, self._fitted, None, {}, report)
+
+    def _predictions(self, tables: list[Table]) -> Predictions:
+        """In the order of the tables' own rows."""
+        with _warning_of_cautions() as report:
+            joined = self._fitted.join(tables, report)
             predictions = self._fitted.predict(joined, report)
-        return (
-            predictions
-            if isinstance(joined.order, slice)
-            else predictions.rows(joined.order.argsort())
-        )
+        if isinstance(joined.order, slice):
+            return predictions
+        return predictions.rows(joined.order.argsort())
 
     def _policy(self, min_confidence: float, otherwise: Any) -> Policy:
         self._require_fitted()

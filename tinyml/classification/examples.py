@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyml.classification.steps import Steps
-from tinyml.classification.table import NO_TIME, Table, times_of
+from tinyml.classification.table import NO_TIME, Table, times_of, values_of
 from tinyml.readings.cells import Column, as_column, holds_numbers, numbers_in
 from tinyml.readings.clock import Integers
 from tinyml.readings.labels import Labelled, labelled, meaning
@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     history: int | None
     class_weight: Any
     C: float | None
+    time_of_day: bool
 
     @property
     def has_history(self) -> bool:
@@ -124,11 +125,7 @@ def refuse_several_logs(times: Integers, columns: Mapping[str, Column], report: 
     """Rows of several machines, mixed in one table, would give trends that none of them has."""
     repeats = np.flatnonzero((times[1:] == times[:-1]) & (times[1:] != NO_TIME))
     for name, column in columns.items() if len(repeats) > 3 else ():
-        values = (
-            np.where(column.codes < 0, np.nan, column.codes)
-            if isinstance(column, Labelled)
-            else column
-        )
+        values = values_of(column)
         if np.count_nonzero(np.abs(values[repeats] - values[repeats + 1]) > 0) > len(times) / 10:
             raise report.error(
                 f"many rows share a time and differ in {quoted(name)}, so they have no single "

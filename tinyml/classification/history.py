@@ -27,7 +27,15 @@ import numpy as np
 
 from tinyml.classification.inputs import Input
 from tinyml.classification.table import NO_TIME
-from tinyml.readings.clock import DAY, HOUR, LONGEST_DURATION, Clock, Integers, spell_duration
+from tinyml.readings.clock import (
+    DAY,
+    HOUR,
+    LONGEST_DURATION,
+    MINUTE,
+    Clock,
+    Integers,
+    spell_duration,
+)
 from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 
@@ -62,6 +70,11 @@ class History:
     @property
     def uses_clock(self) -> bool:
         return any(term.kind in OF_THE_TIME for term in self.terms)
+
+    @property
+    def earliness(self) -> int:
+        """A row stamped so little before the hour is that hour's row, from a logger's jitter."""
+        return min(self.step // 4, 5 * MINUTE)
 
     def reach(self, inputs: Sequence[Input]) -> int:
         """How many cells before its own a row can depend on."""
@@ -130,9 +143,9 @@ class History:
 
     def _of_the_time(self, kind: str, size: int, offset: int, local: Integers) -> Any:
         if kind == "weekend":
-            return (local // DAY + _THURSDAY) % 7 >= 5
+            return ((local + self.earliness) // DAY + _THURSDAY) % 7 >= 5
         if kind == "after":
-            return local % DAY >= size * HOUR
+            return (local + self.earliness) % DAY >= size * HOUR
         if kind == "every":
             return self.ticks(local) % size == offset
         return (np.sin if kind == "sine" else np.cos)(local % DAY * (2 * np.pi * size / DAY))
@@ -146,7 +159,7 @@ class History:
         numeric = [place for place, each in enumerate(inputs) if not each.sensor.categories]
         for saved in map(fields.group, fields.items("terms", dict)):
             term = Term(
-                saved.take("kind", str), *(saved.take(name, int) for name in Term._fields[1:])
+                saved.take("kind", str), *(int(saved.take(name, int)) for name in Term._fields[1:])
             )
             places = numeric if term.kind in OF_AN_INPUT else [-1] * (term.kind in OF_THE_TIME)
             if term.input not in places or not 0 <= term.offset < term.size <= MOST_CELLS:

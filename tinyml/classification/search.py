@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tinyml.classification import selection
 from tinyml.classification.examples import Examples, Settings
 from tinyml.classification.fitted import effects_of, inputs_that_matter
-from tinyml.classification.history import Term
+from tinyml.classification.history import OF_AN_INPUT, Term
 from tinyml.classification.recipe import Recipe, Rows
 from tinyml.classification.weights import Restraint
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
@@ -48,6 +48,8 @@ class Search:
         offered += selection.rhythms(
             recipe.history, recipe.clock.local(times), self._codes[self.labelled]
         )
+        if not settings.time_of_day:
+            asked, offered = ([t for t in x if t.kind in OF_AN_INPUT] for x in (asked, offered))
         rows = self._rows_with(np.ones(len(recipe.inputs), bool))
         rows = rows[selection.sample_rows(self._codes[rows], len(offered))[0]]
         matrix, codes = self.matrix(_with_terms(recipe, asked + offered), rows), self._codes[rows]

@@ -16,16 +16,14 @@ import numpy as np
 
 from tinyml.classification.history import MOST_CELLS, History, Term
 from tinyml.classification.inputs import Input
-from tinyml.classification.steps import usual_interval
+from tinyml.classification.pace import ROUND_PACES, rounded_pace, usual_interval, usual_phase
 from tinyml.classification.weights import Restraint, fit_softmax
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
-from tinyml.readings.clock import DAY, HOUR, MINUTE, SECOND, Integers, spell_duration
+from tinyml.readings.clock import DAY, HOUR, MINUTE, Integers, spell_duration
 from tinyml.readings.labels import Codes
 from tinyml.runtime.arrays import Floats, Indices
 
 PENALTIES, RANKS = (0.1, 1.0, 10.0, 100.0), (1, 2, None)  # A penalty is given as C.
-_ROUND_STEPS = [n * unit for unit in (SECOND, MINUTE) for n in (1, 2, 5, 10, 15, 20, 30)]
-_ROUND_STEPS += [n * HOUR for n in (1, 2, 3, 4, 6, 8, 12, 24)]
 _SPANS = [n * MINUTE for n in (10, 15, 20, 30, 45, 60, 90)]
 _SPANS += [n * HOUR for n in (2, 3, 4, 6, 8, 12, 24)]
 _MOST_TERMS = 12
@@ -37,10 +35,7 @@ _WEAK_PENALTY, _ROUGH_TOLERANCE = 10.0, 1e-5
 def cells_for(times: Integers, history: int | None) -> History:
     """Cells as long as the usual time between the rising `times`, and still no terms."""
     intervals = np.diff(times)
-    pace, is_even = usual_interval(intervals[intervals > 0])
-    step = max((size for size in _ROUND_STEPS if size <= 1.05 * pace), default=pace)
-    if is_even and step < 0.95 * pace:
-        step = pace
+    step = rounded_pace(*usual_interval(intervals[intervals > 0]))
     if history is not None and history < 0.75 * step:
         raise ValueError(
             f"a history of {spell_duration(history)} is less than the time between rows, "
@@ -48,10 +43,8 @@ def cells_for(times: Integers, history: int | None) -> History:
         )
     if history is not None and history > MOST_CELLS * step:
         least = -(-history // MOST_CELLS)
-        step = min((size for size in _ROUND_STEPS if size >= least), default=least)
-    turns = np.exp(2j * np.pi * (times[-_MOST_ROWS:] % step) / step)
-    middle = round(float(np.angle(turns.mean())) / (2 * np.pi) * step)
-    return History(step, (middle - step // 2) % step)
+        step = min((size for size in ROUND_PACES if size >= least), default=least)
+    return History(step, (usual_phase(times, step) - step // 2) % step)
 
 
 def candidates(
@@ -87,7 +80,7 @@ def candidates(
 def rhythms(history: History, local_times: Integers, codes: Codes) -> list[Term]:
     """A controller may act only every so often. For each period, the cell in which it acts most."""
     ticks = history.ticks(local_times[codes != np.bincount(codes).argmax()])
-    periods = (period for period in _ROUND_STEPS if period % history.step == 0)
+    periods = (period for period in ROUND_PACES if period % history.step == 0)
     sizes = (period // history.step for period in periods if history.step < period <= DAY)
     return [
         Term("every", size, offset=int(np.bincount(ticks % size, minlength=1).argmax()))

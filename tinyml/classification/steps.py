@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tinyml.classification.pace import usual_interval
 from tinyml.classification.table import NO_TIME, place_of
 from tinyml.readings.cells import Column
 from tinyml.readings.clock import Clock, Integers, spell_duration
@@ -69,6 +70,11 @@ class Steps:
             raise report.error(
                 f"{quoted(name)} changes in most rows, by {sizes:,} different amounts, like a "
                 "measurement; give the column of the set-point that operators chose"
+            )
+        if len(real) > 0.95 * len(changes):
+            report.caution(
+                f"{quoted(name)} changes in nearly every row, so the model cannot learn when to "
+                "hold; give it the rows in which nothing was changed too"
             )
         usual = [*-_usual_sizes(-real[real < 0])[::-1], 0.0, *_usual_sizes(real[real > 0])]
         return cls(sensor, tuple(map(float, usual)), steps.longest_interval, resolution), numbers
@@ -131,13 +137,6 @@ class Steps:
         if not 0 < (resolution := fields.take("resolution", float)) <= 1:
             raise ValueError("its steps have an impossible resolution")
         return cls(sensor, tuple(sizes), longest, resolution)
-
-
-def usual_interval(intervals: Integers) -> tuple[int, bool]:
-    """The median time between rows, and whether most rows keep to it."""
-    usual = int(np.median(intervals)) if len(intervals) else 1
-    on_time = int(np.count_nonzero(np.abs(intervals - usual) <= usual / 10))
-    return usual, 2 * on_time >= len(intervals)
 
 
 def _longest_interval(intervals: Integers) -> int:

@@ -65,6 +65,7 @@ def _survey_column(
     if name == examples.target:
         report = Report()  # Its faults were reported with its steps.
         sensor, given = learn_set_point(name, column, unit, report)
+        sensor = replace(sensor, held=name in table.held)
     elif learnt := learn_sensor(
         name, column, unit, _known(times) if is_series else None, name in table.held, report
     ):

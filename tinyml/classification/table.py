@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinyml.readings.cells import is_one_value
+from tinyml.readings.cells import Column, is_one_value
 from tinyml.readings.clock import Clock, Integers, instants_of
+from tinyml.readings.labels import Labelled
 from tinyml.readings.names import find_column, match_column, words
 from tinyml.readings.report import Report, quoted
+from tinyml.runtime.arrays import Floats
 
 NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT. Such rows sort first.
 _TIME_NAMES = ("time", "timestamp", "datetime", "date time", "time stamp", "date")
@@ -28,6 +30,10 @@ class Table(NamedTuple):
     aliases: Mapping[str, str] = {}  # Other names of columns, such as a logger's `Ch_1`.
     held: Collection[str] = ()  # The columns from a log of changes.
     source: str = ""  # What a message about the table starts with.
+    is_resampled: bool = False  # Whether its rows were gathered from readings at their own times.
+
+    def has(self, name: str) -> bool:
+        return any(match_column(name, names) for names in (self.columns, self.aliases))
 
     def find(self, name: str) -> str:
         """The column that a user means by `name`."""
@@ -121,6 +127,13 @@ def _instants(stamps: Any, what: str) -> tuple[Clock, Integers]:
     if known.any():
         clock, times[known] = instants_of(stamps[known], what)
     return clock, times
+
+
+def values_of(column: Column) -> Floats:
+    """The numbers, or the labels' codes, with NaN where a cell is empty."""
+    if isinstance(column, Labelled):
+        return np.where(column.codes < 0, np.nan, column.codes)
+    return column
 
 
 def times_of(table: Table, why: str) -> Integers:

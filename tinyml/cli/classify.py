@@ -12,10 +12,11 @@ from tinyml.cli.table_options import add_table_options, table_options
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", metavar="TABLE", help="delimited text or .xlsx, with a row for each example")
+    add("tables", metavar="TABLE", nargs="+", help="text or .xlsx; with --steps, any sensor logs")
     add("--target", metavar="COL", required=True, help="the column of labels, or the set-point")
     add("--steps", action="store_true", help="a label is the target's change by the next row")
     add("--history", metavar="TIME", help="use trends and means over this long, as in 2h")
+    add("--no-time-of-day", dest="time_of_day", action="store_false", help="never use the clock")
     add("--inputs", metavar="COL", nargs="+", help="default: all but times and identifiers")
     add(
         "--class-weight", choices=["balanced"], help="let rare classes count as much as common ones"
@@ -30,13 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from tinyml.classification.classifier import TableClassifier
+    from tinyml.classification.sources import for_training
     from tinyml.classification.validation import NothingToScore
     from tinyml.cli.classifier_text import driver_lines, print_notes, score_lines
     from tinyml.readings.report import Report, collected_cautions
     from tinyml.tables.progress import progress_bar
 
     check_outputs(
-        {"model": arguments.save, "plot": arguments.plot}, [arguments.table, arguments.predict]
+        {"model": arguments.save, "plot": arguments.plot}, [*arguments.tables, arguments.predict]
     )
     if not arguments.predict and (arguments.min_confidence, arguments.otherwise) != (None, None):
         raise ValueError("--min-confidence and --otherwise are for the rows of --predict")
@@ -45,9 +47,9 @@ def run(arguments: Namespace) -> None:
         from tinyml.plots.figures import picture_format
 
         picture_format(arguments.plot)
-    names = "target", "inputs", "steps", "history", "class_weight"
+    names = "target", "inputs", "steps", "history", "class_weight", "time_of_day"
     model, report = TableClassifier(**{name: getattr(arguments, name) for name in names}), Report()
-    table = model._training_table(arguments.table, table_options(arguments), report)
+    table = for_training(arguments.tables, model._settings(), table_options(arguments), report)
     with collected_cautions() as cautions, progress_bar("Training", 1.25) as advance:
         model.fit(table)
         advance(0.25)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from tinyml.classification import regression
 from tinyml.classification.classifier import TableClassifier
-from tinyml.classification.files import prediction_table
+from tinyml.classification.files import prediction_table, resampled_times
+from tinyml.classification.sources import for_model
 from tinyml.cli.classifier_text import print_notes, score_lines
 from tinyml.cli.printing import print_csv, print_report
 from tinyml.cli.table_options import table_options
@@ -40,15 +41,15 @@ def print_predictions(
 ) -> None:
     """Steps always come as decisions, and other labels when an option asks for that."""
     policy = model._policy(arguments.min_confidence or 0, arguments.otherwise)
-    tables = model._tables(paths, None, table_options(arguments), report)
+    tables = for_model(paths, model._fitted, None, table_options(arguments), report)
     with collected_cautions() as cautions:
         predictions = model._predictions(tables)
     is_asked = (arguments.min_confidence, arguments.otherwise) != (None, None)
     decisions = policy.decide(predictions) if is_asked or model.steps else None
     print_notes(report, [*earlier_cautions, *cautions])
     print_report([*scores, ""] if scores else [])
-    classes = model._fitted.classes
-    print_csv(prediction_table(model.target_, classes, predictions.probabilities, decisions))
+    classes, times = model._fitted.classes, resampled_times(tables)
+    print_csv(prediction_table(model.target_, classes, predictions.probabilities, decisions, times))
 
 
 def evaluate(model: Model, arguments: Namespace) -> None:
@@ -56,7 +57,7 @@ def evaluate(model: Model, arguments: Namespace) -> None:
     with collected_cautions() as cautions:
         if isinstance(model, TableClassifier):
             target, drivers = target or model.target_, model.drivers()
-            tables = model._tables(arguments.files, target, options, report)
+            tables = for_model(arguments.files, model._fitted, target, options, report)
             scores = model.evaluate(tables, target=target, other_room=arguments.other_room)
         elif target:
             tables = regression.read_files(model, arguments.files, target, options, report)

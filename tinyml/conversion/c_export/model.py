@@ -43,28 +43,37 @@ def to_c(
             f"a {kind} cannot go to C, since its grid, members and bands need Python: run it on a "
             "gateway, or fit a SequenceRegressor and export that"
         )
-    can_step = True
+    caution = ""
     if kind == "TableClassifier":
         if window != "auto":
             raise ValueError("a TableClassifier has its own history, and takes no window")
         model._require_fitted()
-        ram = TableExport(header, model._fitted).write()
+        table = TableExport(header, model._fitted)
+        ram = table.write()
+        if table.uses_clock:
+            caution = (
+                f"the model reads the time of day, so {header.name}_predict and {header.name}_step "
+                f"give NaN until they are told it: define {header.name}_NOW, as the header says. "
+                "For a controller with no clock, fit with --no-time-of-day"
+            )
     else:
         network = as_network(model, "C")[0]
         quantiles = getattr(getattr(model, "_coding", None), "quantile_count", None) or 1
         export = NetworkExport(header, network, window, buffer_steps, quantiles)
-        ram, can_step = export.write(), export.can_step
+        ram = export.write()
+        if not export.can_step:
+            caution = (
+                f"{header.name}_step is left out, since the model does not say how long its window "
+                "is: give that with --window, or window= in Python"
+            )
         _write_names(header, model)
         if quantiles > 1:
             header.describe(f"y has {quantiles} rising quantiles for each target in turn.")
     text = header.text(f"one {kind}", ram)
     with replacing(path) as file:
         file.write(text.encode())
-    if not can_step:
-        warn(
-            f"{header.name}_step is left out, since the model does not say how long its window is: "
-            "give that with --window, or window= in Python"
-        )
+    if caution:
+        warn(caution)
 
 
 def _write_names(header: Header, model: Any) -> None:

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from tinyml.conversion.c_export.header import Header, kilobytes
 from tinyml.conversion.c_export.layers import CWriter
+from tinyml.conversion.c_export.matrices import layer_matrix
 from tinyml.conversion.c_export.sequences import Rereading, Sequences, Value
-from tinyml.conversion.c_export.spelling import call, in_comment
+from tinyml.conversion.c_export.spelling import LINE_WIDTH, call, in_comment
 from tinyml.conversion.c_export.states import States
 from tinyml.conversion.walk import walk
+from tinyml.models.layers.dense import Dense
 from tinyml.models.layers.network import Network
 from tinyml.models.layers.network.operations import Operations
 from tinyml.models.layers.network.signature import STEPS, Output
@@ -126,7 +130,7 @@ class NetworkExport:
             size = sum(it.width * it.steps for it in run.outputs)
             body = [
                 f"    for (; steps > 0; steps--, x += {network.input_size}, y += {size}) {{",
-                f"        {run.name}(x, 1, y);",
+                *(self._softmax_regression(size) or [f"        {run.name}(x, 1, y);"]),
                 "    }",
             ]
         declaration = f"void {header.name}_predict(const float *x, int steps, float *y)"
@@ -147,6 +151,21 @@ class NetworkExport:
             [f"{in_comment(it.name)}: {it.columns.size} floats" for it in signature.state_inputs],
         )
         return run.stack_bytes
+
+    def _softmax_regression(self, size: int) -> list[str]:
+        """The statements for a row, if the model is a softmax layer alone that gives all of y."""
+        layers = [it.layer for it in self._network._operations if it.layer._kind != "LastStep"]
+        layer, outputs = layers[0] if len(layers) == 1 else None, self._signature.outputs
+        if not (isinstance(layer, Dense) and layer.activation == "softmax" and len(outputs) == 1):
+            return []
+        if size != layer.output_size or np.ravel(outputs[0].columns).tolist() != [*range(size)]:
+            return []
+        header = self._header
+        weights = layer_matrix(header, "weights", layer, "weight", layer.weight, slice(None))
+        arguments = weights, header.constant("bias", layer.bias), "x", "scores", "y"
+        lines = [f"    float scores[{size}];"]
+        lines += call("tinyml_softmax_regression", arguments, width=LINE_WIDTH - 4)
+        return [f"    {it}" for it in lines]
 
     def _words_for_predict(self, run: _Run) -> tuple[str, list[str]]:
         network, signature = self._network, self._signature

@@ -17,11 +17,11 @@ from tinyml.conversion.c_export.matrices import float_matrix
 from tinyml.conversion.c_export.spelling import call, float_literal, in_comment, is_too_coarse
 from tinyml.conversion.c_export.zones import SECOND, YEARS, offset_changes
 from tinyml.readings.clock import spell_duration
-from tinyml.readings.faults import ERROR_CODES
+from tinyml.readings.faults import ERROR_CODES, without_placeholders
 from tinyml.readings.labels import meaning
 from tinyml.readings.limits import Limits
 from tinyml.readings.log import CONFIRMING_ROWS, LONGEST_LEAP
-from tinyml.readings.report import quoted
+from tinyml.readings.report import Report, quoted
 
 # On a 32-bit processor. tools/c_export/cortex_m4.py holds them to real builds.
 _COLUMN_BYTES, _TERM_BYTES, _MEMORY_BYTES, _CLOCK_BYTES, _FRAME_BYTES = 88, 16, 48, 32, 640
@@ -36,7 +36,7 @@ class TableExport:
         self._header, self._fitted, self._recipe = header, fitted, fitted.recipe
         self._inputs, self._history = fitted.recipe.inputs, fitted.recipe.history
         self._terms = self._history.terms if self._history else ()
-        self._uses_clock = bool(self._history and self._history.uses_clock)
+        self.uses_clock = bool(self._history and self._history.uses_clock)
         self._labels = list(dict.fromkeys([*fitted.classes, fitted.no_change or fitted.classes[0]]))
         self._cell_counts = [self._cell_count(place) for place in range(len(self._inputs))]
 
@@ -64,8 +64,10 @@ class TableExport:
         self._write_predict()
         state = _CLOCK_BYTES + _MEMORY_BYTES * inputs + 8 * math.ceil(cells / 2)
         stack = _FRAME_BYTES + 4 * (inputs + len(self._recipe.features) + classes)
-        more = "" if self._uses_clock else f", which {header.name}_predict also puts on the stack"
-        return f"under {kilobytes(stack)} of stack, and {state:,} bytes a state{more}"
+        return (
+            f"under {kilobytes(stack)} of stack, and {state:,} bytes a state, "
+            f"which {header.name}_predict also puts on the stack"
+        )
 
     def _write_names(self) -> None:
         header, listing, lookups = self._header, [], []
@@ -140,7 +142,7 @@ class TableExport:
         ]
 
     def _zone(self) -> str:
-        if not self._uses_clock:
+        if not self.uses_clock:
             return "{NULL, NULL, 0}"
         header, (changes, offsets) = self._header, offset_changes(self._recipe.clock)
         times = header.constant("clock_changes", changes.astype("u4")) if len(changes) else "NULL"
@@ -156,13 +158,19 @@ class TableExport:
         size = _TERM_BYTES * len(items)
         terms = header.table("terms", "tinyml_term", items, size) if items else "NULL"
         header.define("FALLBACK", self._labels.index(no_change) if no_change else "(-1)")
-        codes = _braced([header.constant("error_codes", ERROR_CODES), len(ERROR_CODES)])
+        codes = [
+            _braced([header.constant(name, values), len(values)])
+            for name, values in {
+                "error_codes": ERROR_CODES,
+                "placeholders": _placeholders(),
+            }.items()
+        ]
         rows: dict[str, list[Any]] = {
             "Columns and terms": [self._columns(), terms, len(self._inputs), len(items)],
             "": self._weights(),
             "The fallback": [f"{header.name}_FALLBACK"],
-            "The rule for faults": [codes, int(self._recipe.is_series)],
-            "Cells": [history.step, history.phase] if history else [0, 0],
+            "The rule for faults": [*codes, int(self._recipe.is_series)],
+            "Cells": [history.step, history.phase, history.earliness] if history else [0, 0, 0],
             "A clock that goes wrong": [LONGEST_LEAP, CONFIRMING_ROWS],
             "The zone": [self._zone()],
         }
@@ -177,7 +185,7 @@ class TableExport:
         reset = f"void {name}_reset({name}_state *state)"
         header.add_function(reset, [
             "    memset(state, 0, sizeof *state);",
-            f"    state->clock.next_seconds = {'(double)NAN' if self._uses_clock else 0};",
+            f"    state->clock.next_seconds = {'(double)NAN' if self.uses_clock else 0};",
         ])  # fmt: skip
         parameters = f"{name}_state *state, double seconds, const float *x, float min_confidence"
         arguments = "&model", "past", "seconds", "min_confidence", "readings", "features", "y"
@@ -209,7 +217,7 @@ class TableExport:
         zone = self._recipe.clock.zone
         if not self._recipe.is_series:
             return "This model takes each row alone, and ignores `seconds`."
-        if not self._uses_clock:
+        if not self.uses_clock:
             return "`seconds` may count from any start, but must not wrap around."
         if zone is None:
             return "`seconds` counts from 1970 on the local clock, as the training log's times did."
@@ -223,38 +231,65 @@ class TableExport:
         step = f"void {name}_step({name}_state *state, const float *x, float *y)"
         set_time = f"void {name}_set_time({name}_state *state, double seconds)"
         header.add_function(set_time, ["    state->clock.next_seconds = seconds;"])
-        header.add_function(step, [f"    {name}_run(state, state->clock.next_seconds, x, 0, y);"])
+        body = [f"    {name}_run(state, state->clock.next_seconds, x, 0, y);"]
+        if self.uses_clock:
+            body[:0] = self._if_clock_is_defined(
+                f"    {name}_set_time(state, (double)({name}_NOW));"
+            )
+        header.add_function(step, body)
         header.declare(set_time, step)
         text = "The probabilities instead of a decision, even if an input that matters is missing."
         if pace:
             text += (
                 f" A row comes at the time that is set, or {spell_duration(pace)} after the last."
             )
-        if self._uses_clock:
-            text += " This model reads the time of day, so y is NaN until a time has been given."
+        if self.uses_clock:
+            text += (
+                f" This model reads the time of day, so y is NaN until a time is set. "
+                f"If {name}_NOW is defined, it gives each row's time."
+            )
         header.describe(text)
 
     def _write_predict(self) -> None:
         header, name = self._header, self._header.name
-        parameters, start = "const float *x, int steps, float *y", [f"    {name}_reset(&state);"]
+        parameters = "const float *x, int steps, float *y"
         predict = f"void {name}_predict({parameters})"
         text = "y gets a row for each of the `steps` rows of x"
         text += ", as from a reset and so many steps." if self._terms else ", each taken alone."
-        if self._uses_clock:
-            header.define("predict", f"{name}_reads_the_time_of_day_so_call_{name}_predict_at")
-            predict = f"void {name}_predict_at(double seconds, {parameters})"
-            start.append(f"    {name}_set_time(&state, seconds);")
-            text += " `seconds` is the time of the first."
         time = "state.clock.next_seconds" if self._terms else "(double)NAN"
-        header.add_function(predict, [
-            f"    {name}_state state;",
-            *start,
+        start = [f"    {name}_state state;", f"    {name}_reset(&state);"]
+        loop = [
             f"    for (; steps > 0; steps--, x += {name}_INPUTS, y += {name}_OUTPUTS) {{",
             f"        {name}_run(&state, {time}, x, 0, y);",
             "    }",
+        ]
+        if not self.uses_clock:
+            header.add_function(predict, start + loop)
+            header.declare(predict)
+            header.describe(text)
+            return
+        predict_at = f"void {name}_predict_at(double seconds, {parameters})"
+        header.add_function(predict_at, [*start, f"    {name}_set_time(&state, seconds);", *loop])
+        first = f"(double)({name}_NOW) - (steps - 1) * {self._recipe.pace / SECOND!r}"
+        header.add_function(predict, [
+            "    double first = (double)NAN;",
+            *self._if_clock_is_defined(f"    first = {first};"),
+            f"    {name}_predict_at(first, x, steps, y);",
         ])  # fmt: skip
-        header.declare(predict)
-        header.describe(text)
+        header.declare(predict_at, predict)
+        header.describe(
+            f"{text} `seconds` is the time of the first. {name}_predict takes the last row to be "
+            f"from {name}_NOW. Define that before including this file, as an expression such as "
+            "time(NULL), or y is NaN."
+        )
+
+    def _if_clock_is_defined(self, statement: str) -> list[str]:
+        return [f"#ifdef {self._header.name}_NOW", statement, "#endif"]
+
+
+def _placeholders() -> list[float]:
+    """The error codes that Python reads as no reading at all."""
+    return [it for it in ERROR_CODES if np.isnan(without_placeholders(np.array([it]), Report()))]
 
 
 def _braced(items: Iterable[object]) -> str:

@@ -59,8 +59,10 @@ typedef struct {
     const float *bias;
     int fallback;
     tinyml_codes error_codes;
+    tinyml_codes placeholders; /* Those of them that stand for no reading, such as -999. */
     int is_series; /* Whether a reading is judged by those before it. */
     int64_t step, phase; /* Cells' length and start, in microseconds. 0 with no history. */
+    int64_t earliness; /* A row stamped so little before the hour is that hour's row. */
     int64_t longest_leap;
     int confirming_rows; /* So many in a row must agree before the clock is believed to be reset. */
     tinyml_zone zone;
@@ -111,7 +113,7 @@ static inline tinyml_reason tinyml_read(
     const tinyml_column *column = &model->columns[input];
     tinyml_memory blank, *memory = past ? &past->memory[input] : &blank;
     memset(&blank, 0, sizeof blank);
-    int is_given = tinyml_is_finite(*x);
+    int is_given = tinyml_is_finite(*x) && !tinyml_is_among(*x, model->placeholders);
     if (is_given && column->categories) {
         is_given = *x >= 0 && *x < (float)column->categories && *x == (float)(int)*x;
     }
@@ -148,12 +150,13 @@ static inline float tinyml_term_feature(
     const float *readings, int64_t local
 ) {
     const int32_t seconds = (int32_t)(local / TINYML_SECOND);
+    const int32_t on_time = (int32_t)((local + model->earliness) / TINYML_SECOND);
     switch (term->kind) {
     case TINYML_EVERY: return (float)((tinyml_tick(model, local) - term->offset) % term->size == 0);
     case TINYML_SINE: return tinyml_daily_wave(seconds, term->size, 0);
     case TINYML_COSINE: return tinyml_daily_wave(seconds, term->size, 1);
-    case TINYML_AFTER: return (float)(seconds % TINYML_DAY >= term->size * (TINYML_DAY / 24));
-    case TINYML_WEEKEND: return (float)(seconds >= 5 * TINYML_DAY);
+    case TINYML_AFTER: return (float)(on_time % TINYML_DAY >= term->size * (TINYML_DAY / 24));
+    case TINYML_WEEKEND: return (float)(on_time / TINYML_DAY % 7 >= 5);
     default: break;
     }
     const tinyml_column *column = &model->columns[term->input];

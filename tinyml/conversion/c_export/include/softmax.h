@@ -11,13 +11,18 @@ static inline float tinyml_largest(const float *x, int count) {
     return largest;
 }
 
-static inline void tinyml_softmax(float *x, int count, float alpha) {
+/* `y` may be `x`. One score that is NaN or plus infinity makes all of `y` NaN. */
+static inline void tinyml_softmax_into(float *y, const float *x, int count) {
     const float largest = tinyml_largest(x, count);
     float sum = 0;
-    (void)alpha;
-    for (int i = 0; i < count; i++) sum += x[i] = expf(x[i] - largest);
+    for (int i = 0; i < count; i++) sum += y[i] = expf(x[i] - largest);
     const float factor = 1 / sum;
-    for (int i = 0; i < count; i++) x[i] *= factor;
+    for (int i = 0; i < count; i++) y[i] *= factor;
+}
+
+static inline void tinyml_softmax(float *x, int count, float alpha) {
+    (void)alpha;
+    tinyml_softmax_into(x, x, count);
 }
 
 static inline void tinyml_log_softmax(float *x, int count, float alpha) {
