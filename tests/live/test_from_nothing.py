@@ -78,3 +78,36 @@ def test_an_exported_log_seeds_it(cli, tmp_path, seed):
     assert abs(values(seeded[0])[0] - sent[1]["indoor"]) < 0.5
     unseeded, _ = served(cli, sent, *options, tmp_path / "b")
     assert seeded[-1]["recent_error"]["model"] < unseeded[-1]["recent_error"]["model"]
+
+
+@pytest.mark.parametrize("fault", [85.0, 45.3])
+@pytest.mark.parametrize("place", [0, 1, 2, 12])
+def test_a_fault_among_the_first_readings(cli, tmp_path, fault, place):
+    sent = messages(0, 16, ["indoor"])
+    sent[place]["indoor"] = fault
+    lines, _ = served(cli, sent, "--target", "indoor", "--state", tmp_path)
+    assert all(line["forecast"] for line in lines[3:])
+    assert all(20 < value < 30 for line in lines if line["forecast"] for value in values(line))
+
+
+def test_a_seed_finds_its_sensors_or_says_so(cli, tmp_path, write_file):
+    """Home Assistant's history, in °F and with dates that need an option."""
+    rows = (
+        f"sensor.hall,{it['indoor'] * 1.8 + 32:.3f} °F,01/07/2024 {it['time'][11:16]}\n"
+        for it in messages(0, 90)
+    )
+    export = write_file("entity_id,state,last_changed\n" + "".join(rows))
+    config = write_file('[sensors]\nindoor = { entity = "sensor.hall", unit = "°C" }')
+    sent = messages(90, 92, ["indoor"], zone="")
+    options = "--target", "indoor", "--seed", export, "--time-format", "%d/%m/%Y", "--state"
+    lines, stderr = served(cli, sent, *options, tmp_path / "a")
+    assert "the seed has no column for 'indoor', but 'sensor.hall'" in stderr
+    assert not lines[0]["forecast"]
+    lines, stderr = served(cli, sent, *options, tmp_path / "b", "--config", config)
+    assert not stderr and abs(values(lines[0])[0] - sent[1]["indoor"]) < 0.5
+
+
+def test_a_seeds_column_may_be_spelt_otherwise(cli, tmp_path, seed, write_file):
+    sent, options = messages(960, 961, ["indoor"], zone=""), ("--target", "indoor", "--state")
+    other = write_file(seed.read_text().replace("indoor", "Indoor (°C)"))
+    assert served(cli, sent, *options, tmp_path / "state", "--seed", other)[0][0]["forecast"]

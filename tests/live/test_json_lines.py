@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -166,3 +167,33 @@ def test_wrong_arguments_are_refused_before_any_state_is_made(cli, arguments, me
     status, _, stderr = cli("serve", *arguments, "--state", tmp_path / "state")
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in stderr
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda it: f"{it}".replace(".", ","), lambda it: f"{it * 1.8 + 32:.4f} °F"]
+)
+def test_numbers_as_text_are_not_states(cli, saved, tmp_path, spell, monkeypatch):
+    monkeypatch.setattr("tinyml.live.history.MOST_TEXTS", 5)
+    sent = messages(960, 990)
+    sent[0]["indoor"] = f"{sent[0]['indoor']} °C"
+    expected, _ = served(cli, sent, saved, "--state", tmp_path / "a")
+    for number, message in enumerate(sent[1:]):
+        message |= {"indoor": spell(message["indoor"])}
+        sent[number + 1] = {"note": f"note {number}", "x" * 300: 1} | message
+    lines, stderr = served(cli, sent, saved, "--state", tmp_path / "b")
+    assert values(lines[-1]) == pytest.approx(values(expected[-1]), abs=1e-3)
+    assert stderr.count("left out part") == 2  # The notes, and the long name.
+
+
+def test_local_times_in_the_hour_that_clocks_repeat(cli, saved, home, tmp_path):
+    times = home.index[:16] - home.index[0] + datetime(2024, 10, 26, 23, tzinfo=UTC)
+    local = times.tz_convert("Europe/Berlin").tz_localize(None)
+    spellings, found = (times, local, times.as_unit("ms").asi8.tolist()), []
+    for number, stamps in enumerate(spellings):
+        sent = [
+            it | {"time": stamp if isinstance(stamp, int) else stamp.isoformat()}
+            for it, stamp in zip(messages(0, 16), stamps, strict=True)
+        ]
+        options = "--timezone", "Europe/Berlin", "--state", tmp_path / str(number)
+        found.append(served(cli, sent, saved, *options)[0])
+    assert found[0] == found[1] == found[2]

@@ -13,7 +13,7 @@ NOW = 1_768_291_200_000_000  # 2026-01-13 08:00 in UTC.
 
 
 def read(payload, retained=False, is_future=False, key=None, time_key=None, value_key="value"):
-    subscription = Subscription("x", is_future, "topic", "x", key, time_key, value_key, is_future)
+    subscription = Subscription("x", is_future, "topic", key, time_key, value_key, is_future)
     return message_of(subscription, payload.encode(), retained, NOW, Times(None, True))
 
 
@@ -49,3 +49,10 @@ def test_tomorrows_prices_join_todays():
         expected.update("x", message.future["x"], NOW)
     halves = NOW + HOUR // 2 + HOUR * np.arange(5)
     assert expected.at("x", halves) == [16, 9, 20, 22, None]
+
+
+def test_a_device_whose_clock_is_behind_is_reported():
+    payload = json.dumps({"t": 20, "Time": "2026-01-13T06:00:00Z"})
+    assert read(payload, True, key="t", time_key="Time") is None
+    with pytest.raises(ValueError, match="dated 2026-01-13T06:00:00Z, over an hour ago"):
+        read(payload, key="t", time_key="Time")

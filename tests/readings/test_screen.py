@@ -144,9 +144,7 @@ def test_a_spike_in_the_first_reading(learnt_from):
 
 @pytest.mark.parametrize("size", [3, 8, 19, 24])
 @pytest.mark.parametrize("fault", [85, 33.3, 9.1])
-@pytest.mark.parametrize(
-    "rise", [0.0, 0.05]
-)  # It may be flat, or only rise as a meter's count does.
+@pytest.mark.parametrize("rise", [0.0, 0.05])  # Flat, or rising as a meter's count does.
 def test_a_fault_among_a_rooms_first_readings(size, fault, rise):
     for place in 0, 1, size - 1:
         values = 20 + rise * np.arange(size)

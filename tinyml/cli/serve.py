@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tinyml.cli.printing import print_report
+from tinyml.cli.table_options import add_table_options, table_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--step", metavar="TIME", help="the time between forecasts (default: 15min)")
     add("--known", metavar="COL", nargs="+", help="inputs whose future arrives too")
     add("--seed", metavar="LOG", nargs="+", help="exported logs of earlier readings")
-    add("--timezone", metavar="ZONE", help="the building's, as in Europe/Berlin")
+    add_table_options(parser)  # For the seed. --timezone is the building's, too.
 
 
 def run(arguments: Namespace) -> None:
@@ -38,7 +39,9 @@ def run(arguments: Namespace) -> None:
     if arguments.seed:
         from tinyml.tables.log import read_log
 
-        seed = read_log(arguments.seed, timezone=config.zone)
+        seed = read_log(
+            arguments.seed, **table_options(arguments) | {"timezone": config.zone, "warn": True}
+        )
 
     def say(text: str) -> None:
         print_report([f"tinyml: warning: {text}"])

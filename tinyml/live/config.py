@@ -40,7 +40,6 @@ class Subscription:
     name: str
     is_future: bool
     topic: str
-    entity: str  # Its name in Home Assistant, and so in an export from there.
     key: str | None  # Into a JSON payload, with dots between levels.
     time_key: str | None
     value_key: str  # In each item of a future's list.
@@ -66,6 +65,8 @@ class Config:
     subscriptions: list[Subscription] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
     lifetimes: dict[str, int] = field(default_factory=dict)
+    # Each sensor's name in Home Assistant, and so in an export from there.
+    entities: dict[str, str] = field(default_factory=dict)
 
 
 class _Table:
@@ -169,10 +170,12 @@ def _add_sensor(
     if len(name) > LONGEST_NAME:
         raise ValueError(f"{table.place}: a name is at most {LONGEST_NAME} characters long")
     topic, attribute = table.take("topic", str), table.take("attribute", str, "state")
-    if entity := table.take("entity", str):
-        if topic or not statestream or not re.fullmatch(r"\w+\.\w+", entity):
+    if (entity := table.take("entity", str)) and not is_future:
+        config.entities[name] = entity if attribute == "state" else f"{entity} {attribute}"
+    if entity and config.broker and not topic:
+        if not statestream or not re.fullmatch(r"\w+\.\w+", entity):
             raise ValueError(
-                f"{table.place}: an entity such as sensor.hall takes the place of a topic, and "
+                f"{table.place}: with no topic, it needs an entity such as sensor.hall, and that "
                 "needs statestream, the base topic, under [mqtt]"
             )
         topic = f"{statestream.rstrip('/')}/{entity.replace('.', '/')}/{attribute}"
@@ -191,9 +194,7 @@ def _add_sensor(
         raise ValueError(f"{table.place}: a topic and an [mqtt] table each need the other")
     if topic:
         topic = _topic(topic, table.place)
-        config.subscriptions.append(
-            Subscription(name, is_future, topic, entity or name, *keys, retained)
-        )
+        config.subscriptions.append(Subscription(name, is_future, topic, *keys, retained))
 
 
 def _model(table: _Table, folder: Path) -> ModelSettings:

@@ -94,6 +94,10 @@ class History:
                     f"at most {LONGEST_NAME} characters"
                 )
             self._series[name] = _Series()
+        texts = self._series[name].texts
+        if isinstance(value, str) and value not in texts and len(texts) >= MOST_TEXTS:
+            self.add(name, time, None)  # Its last state must not go on holding.
+            raise ValueError(f"{quoted(name)} is past the limit of {MOST_TEXTS} different states")
         self._series[name].put(time, value, self._bucket)
         key = name, -(-time // self._bucket)
         if time >= self._unsaved.get(key, (time,))[0]:

@@ -24,7 +24,7 @@ def serve_lines(
                 raise ValueError(f"it is longer than {LONGEST_LINE:,} bytes")
             if not line.strip():
                 continue
-            message = message_of(line, service.site.times, room_keys)
+            message = message_of(line, service.site.times, service.timeline.now, room_keys)
         except ValueError as error:
             say(f"left out line {number:,}: {error}")
             continue
@@ -47,11 +47,11 @@ def parse_json(text: bytes) -> Any:
         raise ValueError("it is not JSON") from None
 
 
-def message_of(line: bytes, times: Times, room_keys: Sequence[str]) -> Message:
+def message_of(line: bytes, times: Times, now: int | None, room_keys: Sequence[str]) -> Message:
     fields = parse_json(line)
     if not isinstance(fields, dict) or "time" not in fields:
         raise ValueError('it needs a "time"')
-    time, future = times.instant(fields.pop("time")), fields.pop("future", {})
+    time, future = times.instant(fields.pop("time"), now), fields.pop("future", {})
     if not isinstance(future, dict):
         raise ValueError('"future" must map names to values')
     prefix = "".join(f"{fields.pop(key)} " for key in room_keys if key in fields)

@@ -21,6 +21,7 @@ from tinyml.readings.names import match_column
 from tinyml.readings.report import Report, quoted
 
 _MOST_TRIALS = 24
+_FEWEST_READINGS = 3  # Of two that disagree, either could be the fault.
 
 
 class Refits:
@@ -59,6 +60,10 @@ class Refits:
         """The model for this step. If there can be none yet, a ValueError says why."""
         if self.model is None:
             log = self._log(time)
+            target = self._settings["target"]
+            read = log.columns[match_column(target, log.columns) or target]
+            if isinstance(read, np.ndarray) and np.isfinite(read).sum() < _FEWEST_READINGS:
+                raise ValueError(f"{quoted(target)} has yet to have {_FEWEST_READINGS} readings")
             self._adopt(Forecaster(**self._settings).fit(log))
             self._began, self._age, self._is_settled = time, time - int(log.times[0]), True
         elif not self._is_settled:

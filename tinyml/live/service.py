@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from tinyml.live.config import Config
@@ -52,6 +53,7 @@ class Service:
         self._resume_at, self._trimmed_day = resume_at, math.nan
         self._kept: tuple[int, int] | None = None  # A span to which the store is yet to be cut.
         self._cannot_save = False
+        self._told_of: set[str | None] = set()
 
     def receive(self, message: Message) -> None:
         for admitted in self.timeline.admit(message):
@@ -67,7 +69,8 @@ class Service:
         firsts = {name: history.span_of(name) for name in history.names}
         for name, time, value in readings:
             if (span := firsts.get(name)) is None or time < span[0]:
-                history.add(name, time, value)
+                with suppress(ValueError):  # Notes or identifiers, past the limit on states.
+                    history.add(name, time, value)
         if spans := [span for name in history.names if (span := history.span_of(name))]:
             self.timeline.now = max(self.timeline.now or 0, *(last for _, last in spans))
             self._save()
@@ -85,7 +88,7 @@ class Service:
 
     def _take(self, message: Message) -> None:
         time, timeline = message.time, self.timeline
-        if timeline.is_set_back(time):
+        if timeline.is_too_late(time):  # It was admitted, so the clock has been set back.
             self._cut(-(2**62), time - 1)
             timeline.now, self._resume_at, self._due = time, None, []
         if not self._due or time - self._next_due > LONGEST_LEAP:
@@ -94,15 +97,24 @@ class Service:
         if self._next_due < time:
             self._give_lines_before(time)
         timeline.now = now = max(time, timeline.now or time)
-        try:
-            for name, value in message.readings.items():
-                self.site.readings.add(name, time, value)
-            for name, course in message.future.items():
+        for name, value in message.readings.items():
+            try:
+                self.site.add(name, time, value)
+            except ValueError as error:
+                self._tell_left_out(name, time, error)
+        for name, course in message.future.items():
+            try:
                 self.site.expected.update(name, course, now)
-        except ValueError as error:
-            self._say(f"left out part of the message from {self.site.times.spell(time)}: {error}")
+            except ValueError as error:
+                self._tell_left_out(name, time, error)
         if self._next_due == time:
             self._give_lines(time, lambda runner: runner.has_readings(time))
+
+    def _tell_left_out(self, name: str, time: int, error: ValueError) -> None:
+        """Once for each sensor, and once for all the names that are past a limit."""
+        if (sensor := name if name in self.site.readings.names else None) not in self._told_of:
+            self._told_of.add(sensor)
+            self._say(f"left out part of the message from {self.site.times.spell(time)}: {error}")
 
     def _set_due(self, time: int) -> None:
         self._due = [runner.first_step(time) for runner in self.runners]

@@ -3,33 +3,27 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Any, BinaryIO, TextIO
 
-import numpy as np
-
 from tinyml.classification.classifier import TableClassifier
 from tinyml.forecasting.fleet import Fleet
 from tinyml.forecasting.forecaster import Forecaster
-from tinyml.forecasting.logs import open_log
 from tinyml.live.config import Config, ModelSettings
 from tinyml.live.decisions import DecisionRunner
 from tinyml.live.forecasts import ForecastRunner
-from tinyml.live.history import Value, value_of
 from tinyml.live.json_lines import serve_lines
 from tinyml.live.refits import Refits
 from tinyml.live.runner import Line, Runner
-from tinyml.live.service import KEPT_DAYS, Service
+from tinyml.live.seeds import readings_in
+from tinyml.live.service import Service
 from tinyml.live.store import Store
 from tinyml.loading import load
-from tinyml.readings.cells import as_column
 from tinyml.readings.clock import DAY, HOUR, MINUTE, duration, spell_duration
-from tinyml.readings.labels import Labelled
 from tinyml.readings.names import match_column
-from tinyml.readings.report import Report, listed, quoted
-from tinyml.readings.units import convert, split_unit
+from tinyml.readings.report import listed, quoted
 
 Say = Callable[[str], None]
 
@@ -67,7 +61,7 @@ def serve(
         give = connection.give if connection else write
         service = stack.enter_context(closing(Service(runners, store, config, give, say)))
         if seed is not None:
-            service.seed(_readings_in(seed, service, config))
+            service.seed(readings_in(seed, service, config, say))
         if connection:
             connection.run(service)
         else:
@@ -141,34 +135,3 @@ def _complete_for_broker(config: Config, runners: Sequence[Runner]) -> None:
                 raise ValueError(f"[sensors] has no {quoted(wanted)}, but {listed(sensors)}")
             config.lifetimes.setdefault(target, _TARGET_LIFETIME)
     config.lifetimes = dict.fromkeys(sensors, _INPUT_LIFETIME) | config.lifetimes
-
-
-def _readings_in(seed: Any, service: Service, config: Config) -> Iterator[tuple[str, int, Value]]:
-    """With a broker, only the configured sensors' columns, found by name or by entity."""
-    site = service.site
-    log = open_log(seed, "the seed", Report(), span=KEPT_DAYS * DAY)
-    site.times.instant(log.clock.spell(log.times[-1]))  # Settles whether times have a zone.
-    site.times.clock.require_alike(log.clock.zone is not None, "the seed")
-    names = {name: name for name in log.columns}
-    if config.broker:
-        names = {
-            column: each.name
-            for each in config.subscriptions
-            if not each.is_future
-            and (column := match_column(each.name, names) or match_column(each.entity, names))
-        }
-    for column, name in names.items():
-        cells, unit = as_column(log.columns[column]), log.units.get(column) or split_unit(column)[1]
-        if cells is None:
-            continue
-        if isinstance(cells, Labelled):
-            rows = cells.codes >= 0
-            values = [value_of(cells.names[code]) for code in cells.codes[rows].tolist()]
-        else:
-            rows = np.isfinite(cells)
-            if unit and (cells := convert(cells, unit, site.units.setdefault(name, unit))) is None:
-                raise ValueError(
-                    f"the seed's {quoted(column)} is in {unit}, not {site.units[name]}"
-                )
-            values = cells[rows].tolist()
-        yield from ((name, *pair) for pair in zip(log.times[rows].tolist(), values, strict=True))

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tinyml.live.expected import Expected
-from tinyml.live.history import History
+from tinyml.live.history import History, Value, value_of
 from tinyml.live.times import Times
+from tinyml.readings.cells import number_in
 from tinyml.readings.clock import Integers
 from tinyml.readings.log import Log
+from tinyml.readings.report import Report, quoted
 from tinyml.readings.sensors import Sensor, find_names
+from tinyml.readings.spellings import is_number
+from tinyml.readings.units import convert, split_unit
 
 
 @dataclass
@@ -20,6 +25,23 @@ class Site:
     units: dict[str, str] = field(default_factory=dict)
     # For how long each sensor's last message holds. None if a message is a single reading.
     lifetimes: Mapping[str, int] | None = None
+
+    def add(self, name: str, time: int, value: Value) -> None:
+        """Text such as `21,5` or `70.7 °F` is a number, and no state."""
+        if isinstance(value, str) and is_number(value):
+            number, unit = number_in(name, value, Report())
+            self.readings.add(name, time, None)  # So a name past the limit is given no unit.
+            value = value_of(self.in_own_unit(name, number, unit))
+        self.readings.add(name, time, value)
+
+    def in_own_unit(self, name: str, numbers: Any, unit: str) -> Any:
+        """A sensor whose unit is neither configured nor in its name takes the first that comes."""
+        if not unit:
+            return numbers
+        own = self.units.setdefault(name, split_unit(name)[1] or unit)
+        if (converted := convert(numbers, unit, own)) is None:
+            raise ValueError(f"{quoted(name)} is in {own}, and not in {unit}")
+        return converted
 
     def sources(self, sensors: Sequence[Sensor], room: str = "") -> dict[str, str]:
         """The series of each sensor that has one, under its name without the room's."""

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from tinyml.live.expected import Course
 from tinyml.live.history import Value
 from tinyml.live.site import Site
 from tinyml.readings.clock import HOUR
 from tinyml.readings.log import CONFIRMING_ROWS, LONGEST_LEAP
+from tinyml.readings.wrong_clocks import LateRun
 
 _MOST_HELD = 10_000
 
@@ -23,15 +26,14 @@ class Timeline:
         self.now, self._site, self._step, self._say = now, site, step, say
         self._longest_pause = max(2 * HOUR, 4 * step)
         self._held: list[Message] = []  # After a pause, until later ones agree.
-        self._old: list[int] = []  # The first and the latest few of a run of times long past.
-        self._at_stake: list[int] = []  # The steps with readings after the first of those.
-        self._follows_history = False  # Whether there are readings before it too.
+        self._late = LateRun()
+        self._history = np.empty(0, np.int64)  # The steps that had readings when that run began.
 
     def admit(self, message: Message) -> list[Message]:
         """The messages to take now. If they are before `now`, the clock was set back."""
-        if self.now is not None and message.time < self.now - self._longest_pause:
-            return [message] if self._was_set_back(message.time, self.now) else []
-        self._old = []
+        if self.is_too_late(message.time):
+            return [message] if self._was_set_back(message.time) else []
+        self._late.clear()
         if self.now is None or message.time <= self.now + self._longest_pause:
             self._drop_held()
             return [message]
@@ -47,7 +49,7 @@ class Timeline:
             self._drop_held()
         return self._release()
 
-    def is_set_back(self, time: int) -> bool:
+    def is_too_late(self, time: int) -> bool:
         return self.now is not None and time < self.now - self._longest_pause
 
     def _release(self) -> list[Message]:
@@ -59,22 +61,16 @@ class Timeline:
             when = self._site.times.spell(held[0].time)
             self._say(f"left out the readings dated {when}: later ones do not confirm that time")
 
-    def _was_set_back(self, time: int, now: int) -> bool:
-        """Going back must lose less than going on has lost. A replayed log never gets that far."""
-        spell = self._site.times.spell
-        if not self._old:
-            self._say(f"leaving out readings from {spell(time)}: it is {spell(now)} already")
-        if not self._old or time < self._old[0]:
-            steps = self._site.readings.periods(self._step)
-            self._old, self._at_stake = [time], steps[steps > time].tolist()
-            self._follows_history = len(self._at_stake) < len(steps)
-        elif time > self._old[-1]:
-            self._old[1:] = [*self._old[1:][-CONFIRMING_ROWS:], time]
-        if len(self._old) < CONFIRMING_ROWS:
-            return False
-        had_leapt = self._follows_history and min(self._at_stake, default=now) - time > LONGEST_LEAP
-        if not had_leapt and (time - self._old[0]) // self._step < len(self._at_stake):
+    def _was_set_back(self, time: int) -> bool:
+        spell, late = self._site.times.spell, self._late
+        if not late:
+            self._say(
+                f"leaving out readings from {spell(time)}: it is {spell(self.now or 0)} already"
+            )
+            self._history = self._site.readings.periods(self._step)
+        late.add(time)
+        if not (late.is_confirmed and late.outweighs(self._history, self._step)):
             return False
         self._say(f"the clock was set back to {spell(time)}; going on from there")
-        self._old = []
+        late.clear()
         return True

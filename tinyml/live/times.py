@@ -6,6 +6,7 @@ from typing import Any
 from tinyml.readings.clock import Clock, moment_of
 
 _EPOCH = datetime(1970, 1, 1)
+_YEAR_5138 = 1e11  # In seconds. A larger time is in milliseconds, as JavaScript's are.
 
 
 class Times:
@@ -18,10 +19,14 @@ class Times:
     def clock(self) -> Clock:
         return Clock(self.zone or UTC) if self.are_zoned else Clock(None)
 
-    def instant(self, value: Any) -> int:
-        moment = moment_of(value, "the time")
+    def instant(self, value: Any, now: int | None = None) -> int:
+        """A local time in the hour that clocks repeat is the one that is nearer to `now`."""
+        is_millis = isinstance(value, int | float) and _YEAR_5138 < value < 1000 * _YEAR_5138
+        moment = moment_of(value / 1000 if is_millis else value, "the time")
         if moment.tzinfo is None and self.zone:
-            moment = moment.replace(tzinfo=self.zone)
+            both = [moment.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)]
+            first, second = (self.clock.instant(each, "the time") for each in both)
+            return second if now is not None and first < second < 2 * now - first else first
         if self.are_zoned is None:
             self.are_zoned = moment.tzinfo is not None
         if self.are_zoned != (moment.tzinfo is not None):

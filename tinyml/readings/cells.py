@@ -70,7 +70,7 @@ def numbers_in(name: str, column: Column, report: Report) -> tuple[Floats, str]:
         return without_placeholders(column, about), unit
     numbers = np.full(len(column.names) + 1, np.nan)
     for place, text in enumerate(column.names):
-        value, own_unit = _number(name, text, report)
+        value, own_unit = number_in(name, text, report)
         unit = unit or own_unit
         if (converted := convert(value, own_unit or unit, unit)) is None:
             raise about.error(f"it mixes the units {unit} and {own_unit}")
@@ -83,7 +83,8 @@ def holds_numbers(column: Labelled) -> bool:
     return len(column.names) > 2 and all(is_number(n) or is_missing(n) for n in column.names)
 
 
-def _number(name: str, text: str, report: Report) -> tuple[float, str]:
+def number_in(name: str, text: str, report: Report) -> tuple[float, str]:
+    """One cell of the column `name` as a number, and its unit, if it has one."""
     if is_missing(text):
         return math.nan, ""
     with suppress(ValueError):

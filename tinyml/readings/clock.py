@@ -118,8 +118,11 @@ class Clock:
         return (moment.replace(tzinfo=None) - _EPOCH - (offset or timedelta())) // _MICROSECOND
 
     def _moment(self, instant: int) -> datetime:
-        moment = _EPOCH + timedelta(microseconds=int(instant))
-        return moment if self.zone is None else moment.replace(tzinfo=UTC).astimezone(self.zone)
+        try:
+            moment = _EPOCH + timedelta(microseconds=int(instant))
+            return moment if self.zone is None else moment.replace(tzinfo=UTC).astimezone(self.zone)
+        except OverflowError:  # From a damaged model or state.
+            raise ValueError("a stored time lies beyond the calendar") from None
 
     def spell(self, instant: int) -> str:
         return str(self._moment(instant))

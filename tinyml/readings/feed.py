@@ -7,11 +7,12 @@ import numpy as np
 
 from tinyml.readings.clock import HOUR, Integers
 from tinyml.readings.faults import Hindsight
-from tinyml.readings.grid import Cells, Flags, Grid, Readings
-from tinyml.readings.log import CONFIRMING_ROWS, LONGEST_LEAP, rows_before_leap
+from tinyml.readings.grid import Cells, Grid, Readings
+from tinyml.readings.log import CONFIRMING_ROWS, rows_before_leap
 from tinyml.readings.messages import NOT_GIVEN, MessageReader
 from tinyml.readings.report import Report, listed
 from tinyml.readings.sensors import per_channel
+from tinyml.readings.wrong_clocks import LateRun, rows_before_refuted_leap
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats
 
 # The kinds of row in a stored state.
@@ -36,20 +37,24 @@ class Feed:
         # Long enough for each sensor to confirm a jump.
         paces = [s.limits.pace for s in grid.sensors if np.isfinite(s.limits.jump)]
         self._open_for = max(grid.step, min(4 * int(max(paces, default=0)), 12 * HOUR))
+        self._longest_pause = max(self._open_for, int(grid.patience.max()) * grid.step)
         self.reset()
 
     def reset(self) -> None:
         self._times, self._values = np.empty(0, np.int64), np.empty((0, len(self._held)))
         self._finished = Cells(self._times, self._values)
         self._memory = self.grid.screen.blank_memory()
-        self._too_late: list[int] = []  # The first and the latest times of a run of such readings.
+        self._late = LateRun()
 
     def add(self, timestamp: Any, readings: Any, report: Report) -> None:
         time = self.grid.clock.instant(timestamp, "the timestamp")
         row = self._messages.read(readings, report)
         if self._is_too_late(time, report):
             return
-        self._drop_refuted_leap(time, report)
+        kept = rows_before_refuted_leap(
+            self._times, time, self._longest_pause, self.grid.clock, report
+        )
+        self._times, self._values = self._times[:kept], self._values[:kept]
         place = self._insert(time, row)
         values = self._states()
         verdicts = self.grid.screen.judge(self._times, values, self._memory.copy())
@@ -118,49 +123,26 @@ class Feed:
         self._times = self._times[closing:]
         self._values = np.concatenate([values[closing, None], self._values[closing + 1 :]])
 
-    def _drop_refuted_leap(self, time: int, report: Report) -> None:
-        """A reading that carries on from before a leap shows that the leap's clock was wrong."""
-        ahead = int(self._times.searchsorted(time, "right"))
-        if not 0 < len(self._times) - ahead < CONFIRMING_ROWS:
-            return
-        longest_pause = max(self._open_for, int(self.grid.patience.max()) * self.grid.step)
-        if self._times[ahead] - time > longest_pause:
-            spell = self.grid.clock.spell
-            report.caution(
-                f"left out the readings dated {listed(map(spell, self._times[ahead:]))}: "
-                f"the next one is from {spell(time)}, so their clock was wrong"
-            )
-            self._times, self._values = self._times[:ahead], self._values[:ahead]
-
     def _is_too_late(self, time: int, report: Report) -> bool:
         """Whether its cell is finished. Enough such readings show that the clock was set back."""
-        grid, (ticks, values) = self.grid, self._finished
+        grid, late, (ticks, values) = self.grid, self._late, self._finished
         if not len(ticks) or grid.tick_of(time) > ticks[-1]:
-            self._too_late = []
+            late.clear()
             return False
-        if not self._too_late or time < self._too_late[-1]:
-            if not self._too_late:
-                report.caution(
-                    f"leaving out readings from {grid.clock.spell(time)}: those up to "
-                    f"{grid.clock.spell(int(grid.time_of(ticks[-1])))} are closed"
-                )
-            self._too_late = [time]
-        self._too_late[1:] = [*self._too_late[1:][-CONFIRMING_ROWS:], time]
-        later = ticks >= grid.tick_of(self._too_late[0])
-        if len(self._too_late) <= CONFIRMING_ROWS or not self._should_go_back(later):
+        if not late:
+            report.caution(
+                f"leaving out readings from {grid.clock.spell(time)}: those up to "
+                f"{grid.spell(ticks[-1])} are closed"
+            )
+        late.add(time)
+        history = grid.time_of(ticks[~np.isnan(values).all(axis=1)])
+        if not (late.is_confirmed and late.outweighs(history, grid.step)):
             return True
         report.caution(f"the clock was set back to {grid.clock.spell(time)}; going on from there")
+        earlier = self._finished.within(-np.inf, grid.tick_of(late.first) - 1)
         self.reset()
-        self._finished = Cells(ticks[~later], values[~later])
+        self._finished = earlier
         return False
-
-    def _should_go_back(self, later: Flags) -> bool:
-        """Whether to give up the `later` cells for the readings that have been too late."""
-        (ticks, values), (first, *_, last) = self._finished, self._too_late
-        at_stake = ticks[later & ~np.isnan(values).all(axis=1)]
-        if not later.all() and (self.grid.time_of(at_stake) - last > LONGEST_LEAP).all():
-            return True  # These carry on from the history, and the later cells had leapt ahead.
-        return (last - first) // self.grid.step >= len(at_stake)
 
     @property
     def identity(self) -> int:

@@ -6,7 +6,7 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-TARGETS = ["problems", "tables", "readings", "model_files", "onnx_files", "keras_files"]
+TARGETS = ["problems", "tables", "readings", "serve", "model_files", "onnx_files", "keras_files"]
 ROOT = Path(__file__).parents[2]
 
 

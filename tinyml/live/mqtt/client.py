@@ -13,7 +13,7 @@ from tinyml.live.mqtt.payloads import message_of
 from tinyml.live.runner import Line, Runner
 from tinyml.live.service import Service
 from tinyml.live.timeline import Message
-from tinyml.readings.clock import HOUR, SECOND
+from tinyml.readings.clock import SECOND
 from tinyml.readings.report import quoted
 from tinyml.runtime.extras import needs
 
@@ -59,7 +59,7 @@ class Connection:
         self._has_news, self._should_announce = Event(), Event()
         self._refusal: str | None = None
         self._has_connected = False
-        self._faulty: set[object] = set()  # What has been reported, and has not worked since.
+        self._faulty: set[object] = set()  # What has been complained of, so as to do it once.
         self._latest: dict[str, tuple[int, str]] = {}  # By topic: when a line runs out, and it.
         self._announced: dict[str, str] = {}
         self._client = self._new_client()
@@ -158,7 +158,7 @@ class Connection:
                 self._complain(subscription, f"left out {what}: {error}")
                 continue
             # A device's own time may make its reading late, but never sets the service's clock.
-            if message and message.time > now - HOUR:
+            if message:
                 if message.time < now:
                     service.receive(Message(now, {}, {}))
                 service.receive(message)

@@ -8,15 +8,16 @@ from tinyml.live.history import value_of
 from tinyml.live.json_lines import parse_json
 from tinyml.live.timeline import Message
 from tinyml.live.times import Times
+from tinyml.readings.clock import HOUR
 from tinyml.readings.report import quoted
 
-_YEAR_5138 = 1e11  # In seconds. A larger time is in milliseconds, as Zigbee2MQTT's are.
+_OLDEST_READING = HOUR
 
 
 def message_of(
     subscription: Subscription, payload: bytes, is_retained: bool, now: int, times: Times
 ) -> Message | None:
-    """None for a reading of unknown age: the broker may have retained it for a year."""
+    """None for a retained reading that is old, or of unknown age: it may be from last year."""
     name, content = subscription.name, _content(payload, must_be_json=bool(subscription.key))
     cell = _at(content, subscription.key) if subscription.key else content
     if subscription.is_future:
@@ -24,7 +25,15 @@ def message_of(
             return None
         return Message(now, {}, {name: _course(cell, subscription, times)})
     if subscription.time_key:
-        now = min(now, _instant(_at(content, subscription.time_key), times))
+        time = times.instant(_at(content, subscription.time_key), now)
+        if time < now - _OLDEST_READING:
+            if is_retained:
+                return None
+            raise ValueError(
+                f"it is dated {times.spell(time)}, over an hour ago; "
+                "set the device's clock or the timezone, or remove time_key"
+            )
+        now = min(now, time)
     elif is_retained and not subscription.takes_retained:
         return None
     if isinstance(cell, dict):
@@ -52,15 +61,10 @@ def _at(content: Any, path: str) -> Any:
     raise ValueError(f"it has no key {quoted(path)}")
 
 
-def _instant(value: Any, times: Times) -> int:
-    is_millis = isinstance(value, int | float) and _YEAR_5138 < value < 1000 * _YEAR_5138
-    return times.instant(value / 1000 if is_millis else value)
-
-
 def _course(cell: Any, subscription: Subscription, times: Times) -> Course:
     if not isinstance(cell, list):
         return value_of(cell)
     if len(cell) > MOST_POINTS:
         raise ValueError(f"it has over {MOST_POINTS:,} points")
     time_key, value_key = subscription.time_key or "time", subscription.value_key
-    return [(_instant(_at(item, time_key), times), value_of(_at(item, value_key))) for item in cell]
+    return [(times.instant(_at(item, time_key)), value_of(_at(item, value_key))) for item in cell]
