@@ -12,10 +12,11 @@ from tinyml.classification.fitted import Fitted, Predictions
 from tinyml.classification.recipe import Rows
 from tinyml.readings.clock import HOUR, Clock, instants_of
 from tinyml.readings.faults import Hindsight
-from tinyml.readings.log import CONFIRMING_ROWS, rows_before_leap
+from tinyml.readings.log import rows_before_leap
 from tinyml.readings.messages import NOT_GIVEN, MessageReader
 from tinyml.readings.report import Report, listed, quoted
 from tinyml.readings.sensors import screen_for
+from tinyml.readings.wrong_clocks import LateRun, rows_before_refuted_leap
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats
 
 _OPEN_ROWS = 16  # A late row can still take its place among so many.
@@ -48,7 +49,7 @@ class DecisionStream:
         self._cell_times, self._cells = np.empty(0, np.int64), np.empty((0, width))
         self._times, self._open = np.empty(0, np.int64), np.empty((0, width))
         self._memory = self._recipe.screen.blank_memory()  # Of the rows before the open ones.
-        self._too_late: list[int] = []
+        self._late = LateRun()
         self._was_missing = np.zeros(width, bool)
         self.probabilities = None
 
@@ -61,7 +62,9 @@ class DecisionStream:
         clock, time = self._instant(timestamp)
         row = self._read(readings, report)
         if self._recipe.is_series and not self._is_too_late(time, clock, report):
-            self._drop_refuted_leap(time, clock, report)
+            longest_pause = max(HOUR, _OPEN_ROWS * (self._recipe.pace or 0))
+            kept = rows_before_refuted_leap(self._times, time, longest_pause, clock, report)
+            self._times, self._open = self._times[:kept], self._open[:kept]
             predictions, verdicts = self._add(time, row)
             if rows_before_leap(self._times) <= self._times.searchsorted(time):
                 doubt = "the time leapt ahead, and later rows have yet to confirm that"
@@ -133,40 +136,29 @@ class DecisionStream:
         self._cells = np.concatenate([self._cells[kept], row])
 
     def _is_too_late(self, time: int, clock: Clock, report: Report) -> bool:
-        """Whether later rows are closed. Several such in a row show that the clock was set back."""
+        """Whether later rows are closed. Several such in a row show that the clock was set back.
+
+        A plant cannot wait, as a forecast can, until those rows outweigh the history.
+        """
         first_open = self._times[0] if len(self._times) else time
         has_closed = not np.isnan(self._memory).all() or len(self._cells) > 0
         if time >= first_open or not has_closed:
-            self._too_late = []
+            self._late.clear()
             return False
-        if self._too_late and time <= self._too_late[-1]:
-            self._too_late = []
-        self._too_late.append(time)
-        if len(self._too_late) <= CONFIRMING_ROWS:
-            if len(self._too_late) == 1:
-                report.caution(
-                    f"the row from {clock.spell(time)} is taken alone: those before "
-                    f"{clock.spell(first_open)} are closed"
-                )
+        if not self._late:
+            report.caution(
+                f"the row from {clock.spell(time)} is taken alone: those before "
+                f"{clock.spell(first_open)} are closed"
+            )
+        self._late.add(time)
+        if not self._late.is_confirmed:
             return True
         report.caution(f"the clock was set back to {clock.spell(time)}; going on from there")
-        earlier = self._cell_times < self._too_late[0]
+        earlier = self._cell_times < self._late.first
         cells = self._cell_times[earlier], self._cells[earlier]
         self.reset()
         self._cell_times, self._cells = cells
         return False
-
-    def _drop_refuted_leap(self, time: int, clock: Clock, report: Report) -> None:
-        """A row that carries on from before a leap shows that the leap's clock was wrong."""
-        ahead = int(self._times.searchsorted(time, "right"))
-        if not 0 < len(self._times) - ahead < CONFIRMING_ROWS:
-            return
-        if self._times[ahead] - time > max(HOUR, _OPEN_ROWS * (self._recipe.pace or 0)):
-            report.caution(
-                f"left out the rows dated {listed(map(clock.spell, self._times[ahead:]))}: "
-                f"the next one is from {clock.spell(time)}, so their clock was wrong"
-            )
-            self._times, self._open = self._times[:ahead], self._open[:ahead]
 
     def _report_missing(self, predictions: Predictions, when: str, report: Report) -> None:
         """An input is reported when it goes missing, and not again while it stays so."""
