@@ -47,6 +47,12 @@ def test_an_hour_in_which_nothing_changed_still_has_an_interval():
     assert 0.1 < forecast["upper"][-1] - forecast["lower"][-1] < 3
 
 
+def test_a_first_lively_day_does_not_make_a_still_night_a_stuck_sensor():
+    history = home(5)
+    history.iloc[-24:, 0] = history.iloc[-25, 0]
+    assert len(linear().fit(home(1)).predict(history)) == 12
+
+
 def test_a_log_with_no_run_as_long_as_the_horizon_is_fitted():
     log = home(12)
     log = log[np.arange(len(log)) % 24 < 8]

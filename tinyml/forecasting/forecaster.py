@@ -269,6 +269,8 @@ class Forecaster(Estimator):
     @classmethod
     def _from_fields(cls, fields: Fields) -> Self:
         model = cls("").set_params(**fields.take("parameters", dict))
+        if not isinstance(model.effects, dict | None):
+            raise ValueError("its effects are no dict")
         model.report_ = fields.items("report", str)
         model._adopt(Fitted.from_fields(fields))
         return model
