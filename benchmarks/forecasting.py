@@ -23,9 +23,12 @@ from benchmarks.forecasting_protocol import HORIZONS, Case, Score
 from benchmarks.harness import Table, median_times, readable
 from examples.simulate_home import ROWS_A_DAY, simulate
 
+# The logs that are timed, each with so many of its inputs.
+_TIMED = ("SML2010", 4), ("SML2010", 0), ("Canteen", 3), ("Canteen", 0), ("Livingston", 0)
+
 
 def cpu_seconds(call: Callable[[], object], rounds: int = 1) -> float:
-    """The median CPU time. A fit takes the peer minutes, too long to ask for an idle machine."""
+    """The median CPU time."""
     times = []
     for _ in range(rounds):
         start = time.process_time()
@@ -108,14 +111,15 @@ def first_day() -> None:
 
 def peer() -> None:
     with Table("`predict`, 24 hours ahead, beside Chronos-2", "100×") as table:
-        for case in protocol.cases():
-            for columns in (case.log.shape[1], 1):
-                log = case.log.iloc[: case.origins[-1] + 1, :columns]
-                calls = {
-                    "tinyml": partial(_fitted(log[: case.split], "24h").predict, log),
-                    "Chronos-2": partial(chronos.predict, log, case.leads("24h")),
-                }
-                table.add(f"{case.name}, {columns - 1} inputs", median_times(calls, rounds=3))
+        cases = {case.name: case for case in protocol.cases()}
+        for name, inputs in _TIMED:
+            case = cases[name]
+            log = case.log.iloc[: case.origins[-1] + 1, : 1 + inputs]
+            calls = {
+                "tinyml": partial(_fitted(log[: case.split], "24h").predict, log),
+                "Chronos-2": partial(chronos.predict, log, case.leads("24h")),
+            }
+            table.add(f"{name}, {inputs} inputs", median_times(calls, rounds=3))
 
 
 def scaling() -> None:
@@ -128,7 +132,7 @@ def scaling() -> None:
         fit = cpu_seconds(lambda: model.fit(log))  # noqa: B023
         predict = cpu_seconds(lambda: model.predict(log), 31)  # noqa: B023
         other = simulate(len(log), seed=1)
-        backtest = cpu_seconds(lambda: model.backtest(other))  # noqa: B023
+        backtest = cpu_seconds(lambda: model.backtest(other, other_room=True))  # noqa: B023
         tracemalloc.start()
         model.fit(log)
         peak = tracemalloc.get_traced_memory()[1]

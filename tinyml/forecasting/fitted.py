@@ -178,10 +178,11 @@ class Fitted:
             return rows
         grid, names = self.grid, per_channel(self.grid.sensors, "name")
         dead = {names[channel]: channel for channel in np.flatnonzero(~rows.fresh[-1]).tolist()}
+        wider = ", and its interval is wider" if self.ensemble.blend.widening else ""
         for name, channel in dead.items():
             report.caution(
                 f"{quoted(name)} has had no reading {_since(grid, cells, channel, origin)}, "
-                "so the forecast does without it, and its interval is wider"
+                f"so the forecast does without it{wider}"
             )
         return rows
 

@@ -72,7 +72,7 @@ def weigh(
     """`names` are those of the members after the anchor. `held_out` is right at the `knots`."""
     leads, day = windows.reach.leads, rows_a_day(windows.step)
     between, truth = interpolation(tuple(knots), leads), windows.changes(held_out.origins, knots)
-    changes, spread = held_out.changes[..., knots], held_out.spread[..., knots]
+    changes = held_out.changes[..., knots]
     moves = (changes[1:] - changes[0]) * windows.support(held_out.origins)[:, None]
     penalties = _WEIGHT_PENALTY * np.maximum(knots + 1, day / 12) / len(truth)
     priors = _priors(names, knots / day)
