@@ -183,3 +183,27 @@ def test_plot_of_steps(cli, tmp_path):
         assert cli("classify", EXAMPLES / "plant.csv", *arguments).status == 0
     picture = (tmp_path / "plot.svg").read_text("utf-8")
     assert all(text in picture for text in ("previous label", "Calibration", "change over 1h"))
+
+
+def test_validate_alone_tells_of_a_leak():
+    log = example("plant")
+    log["supply"] = log["setpoint"].shift(-1)
+    with pytest.warns(tinyml.ReadingWarning, match="'supply' gives the label away"):
+        tinyml.TableClassifier("setpoint", steps=True).validate(log, folds=1)
+
+
+def test_faster_rows_are_scored_at_the_models_pace(plant_model):
+    later = example("plant-later")
+    faster = later.resample("5min").ffill()
+    with pytest.warns(tinyml.ReadingWarning, match="each step is for the next 30min"):
+        plant_model.predict(faster)
+    scores, expected = plant_model.evaluate(faster), plant_model.evaluate(later)
+    assert scores.confusion.tolist() == expected.confusion.tolist()
+    with pytest.raises(ValueError, match="further apart"):
+        plant_model.evaluate(later[::2])
+
+
+def test_an_input_that_stays_far_from_training_is_named(plant_model):
+    later = example("plant-later")
+    with pytest.warns(tinyml.ReadingWarning, match="'load_kw' is near 0.* check its unit"):
+        plant_model.decide(later.assign(load_kw=later["load_kw"] / 1000), min_confidence=np.int8(0))

@@ -10,6 +10,8 @@ import pytest
 from classifier_logs import EXAMPLES, example, streamed
 
 import tinyml
+from tinyml.readings.clock import HOUR
+from tinyml.readings.learning import learn_limits
 from tinyml.readings.report import ReadingWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::tinyml.readings.report.ReadingWarning")
@@ -230,3 +232,11 @@ def test_model_of_version_1_still_knows_error_codes(cases_dir):
     assert model.predict(ROW | {"rack_inlet_temp": 31}).tolist() == ["-1"]
     with pytest.warns(ReadingWarning, match="no record of its training rows"):
         assert model.evaluate(EXAMPLES / "chiller.csv").as_dict()["rows"] == 600
+
+
+def test_a_sensor_may_repeat_itself_for_four_times_its_longest_run():
+    values = 20 + np.random.default_rng(0).normal(size=600).cumsum() / 10
+    for start, rows in (100, 5), (300, 9):
+        values[start : start + rows] = values[start]
+    limits = learn_limits("rack_temp", "", values, np.arange(600) * HOUR // 2)
+    assert limits.stuck_after == 4 * 4 * HOUR

@@ -23,10 +23,8 @@ class Policy:
     def __init__(
         self, fitted: Fitted, classes: np.ndarray[Any, Any], min_confidence: float, otherwise: Any
     ) -> None:
-        if (
-            not isinstance(min_confidence, int | float | np.floating)
-            or not 0 <= min_confidence <= 1
-        ):
+        is_number = isinstance(min_confidence, int | float | np.integer | np.floating)
+        if not (is_number and 0 <= min_confidence <= 1):
             raise ValueError(f"min_confidence must be from 0 to 1, got {min_confidence!r}")
         self._fitted, self._classes = fitted, classes.astype(object)
         self.min_confidence = min_confidence

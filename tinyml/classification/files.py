@@ -56,7 +56,7 @@ def log_table(paths: Sequence[FilePath], options: dict[str, Any], report: Report
     from tinyml.tables.log import read_log  # Here, as a plain table need not wait for it.
 
     with collected_cautions() as cautions:
-        log = read_log(paths, **options | {"warn": True})
+        log = read_log(paths, **dict[str, Any](options, warn=True))
     for line in log.attrs["report"]:
         (report.caution if line in cautions else report.note)(line)
     return as_table(log, True)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tinyml.classification.examples import refuse_several_logs
+from tinyml.classification.pace import is_faster
 from tinyml.classification.recipe import Recipe, Rows, without_faults
 from tinyml.classification.seen import Seen
 from tinyml.classification.steps import Steps, step_sizes
@@ -125,11 +126,17 @@ class Fitted:
             return Predictions(np.empty((0, len(self.classes))), no_flags, no_flags, no_flags[:, 0])
         if recipe.needs_times:
             self._check_history(joined.rows, report)
+        if self.steps and recipe.pace and is_faster(joined.rows.times, recipe.pace):
+            report.caution(
+                f"each step is for the next {spell_duration(recipe.pace)}, and these rows come "
+                "faster: taking every row's step would move the set-point too far"
+            )
         believed = without_faults(
             joined.rows, recipe.is_series, recipe.screen, Hindsight.NONE, joined.clock, report
         )
         predictions = self.answer(believed, readings)
         recipe.report_missing(predictions.missing, report)
+        recipe.report_shifts(believed.readings, report)
         return predictions
 
     def answer(self, believed: Rows, given: Floats, rows: slice = slice(None)) -> Predictions:

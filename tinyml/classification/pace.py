@@ -18,6 +18,14 @@ def usual_interval(intervals: Integers) -> tuple[int, bool]:
     return usual, 2 * on_time >= len(intervals)
 
 
+def is_faster(times: Integers | None, pace: int) -> bool:
+    """Whether rows mostly come at least twice in `pace`, give or take a logger's jitter."""
+    if times is None:
+        return False
+    intervals = np.diff(np.unique(times[-_MOST_SAMPLED:]))
+    return len(intervals) > 2 and float(np.median(intervals)) < 0.6 * pace
+
+
 def rounded_pace(pace: int, is_even: bool) -> int:
     """A round interval of about `pace` or less. An even log that is far from any keeps its own."""
     rounded = max((each for each in ROUND_PACES if each <= 1.05 * pace), default=pace)

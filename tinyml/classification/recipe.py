@@ -15,6 +15,7 @@ from tinyml.classification.history import History
 from tinyml.classification.inputs import Input, readings_of
 from tinyml.classification.table import NO_TIME, Table, place_of, times_of
 from tinyml.readings.clock import Clock, Integers
+from tinyml.readings.deciding import is_meter
 from tinyml.readings.faults import Hindsight, Screen
 from tinyml.readings.limits import Limits
 from tinyml.readings.names import folded
@@ -24,6 +25,7 @@ from tinyml.runtime.arrays import Floats, Indices
 from tinyml.runtime.model_file.fields import Fields
 
 MAX_FEATURE_CELLS = 500_000_000
+_FEWEST_FOR_A_SHIFT = 20  # Readings. Fewer may be one real event.
 
 
 class Rows(NamedTuple):
@@ -105,6 +107,9 @@ class Recipe:
                 f"{len(current):,} rows of {width:,} features are over the limit of "
                 f"{MAX_FEATURE_CELLS:,} cells; each category is a feature, so choose fewer --inputs"
             )
+        is_plain = width == len(self.inputs) and not any(x.sensor.categories for x in self.inputs)
+        if is_plain and not self.history and not np.isnan(current).any():
+            return current
         matrix, start = np.empty((len(current), width), order="F"), 0
         for each, readings in zip(self.inputs, current.T, strict=True):
             end = start + len(each.features)
@@ -122,6 +127,19 @@ class Recipe:
         for place in np.flatnonzero(missing.any(axis=0)).tolist():
             each, cells = self.inputs[place], count(int(missing[:, place].sum()), "missing cell")
             report.caution(f"{quoted(each.name)}: {cells} taken as {recent}{each.stand_in}")
+
+    def report_shifts(self, believed: Floats, report: Report) -> None:
+        """An input that stays far from its training range may be in another unit."""
+        for each, readings in zip(self.inputs, believed.T, strict=True):
+            limits, sample = each.sensor.limits, readings[:: len(readings) // 1000 + 1]
+            sample, room = sample[~np.isnan(sample)], (limits.most - limits.least) / 2
+            if len(sample) < _FEWEST_FOR_A_SHIFT or not room > 0 or is_meter(each.sensor):
+                continue
+            if not limits.least - room <= (middle := np.median(sample)) <= limits.most + room:
+                report.caution(
+                    f"{quoted(each.name)} is near {middle:.4g} here, but was "
+                    f"{limits.spell_range()} in training; check its unit, or fit again"
+                )
 
     def to_fields(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tinyml.classification.pace import rounded_pace, usual_interval, usual_phase
+from tinyml.classification.pace import is_faster, rounded_pace, usual_interval, usual_phase
 from tinyml.classification.table import NO_TIME, Table, values_of
 from tinyml.readings.cells import Column, as_column
 from tinyml.readings.clock import SECOND, Integers, spell_duration
@@ -23,9 +23,9 @@ _WHOLE_SHARE = 2 / 3
 
 
 def resampled(table: Table, set_point: str, pace: int | None, report: Report) -> Table:
-    """`table` itself if its rows are whole already. A `pace` of None is found from the sensors.
+    """Rows with each sensor's last reading since the row before, or its state if that is held.
 
-    A row has each sensor's last reading since the row before, or its state if that is held.
+    A `pace` of None is found from the sensors. Whole rows that come no faster stay as they are.
     """
     if table.times is None or table.is_resampled or not (table.times != NO_TIME).any():
         return table
@@ -41,7 +41,8 @@ def resampled(table: Table, set_point: str, pace: int | None, report: Report) ->
         columns[set_point] = _latest(columns[set_point], rows, times, times, None)
         held.add(set_point)
     reports = {name: _reporting_rows(column, name in held) for name, column in columns.items()}
-    if not held and any(len(rows) > _WHOLE_SHARE * len(times) for rows in reports.values()):
+    is_whole = not held and max(map(len, reports.values()), default=0) > _WHOLE_SHARE * len(times)
+    if is_whole and not (pace and is_faster(times, pace)):
         return table
     # A switch or a set-point that is logged on change says nothing of the logger's pace.
     settings = {name for name in held & columns.keys() if _has_few_states(columns[name])}
@@ -56,11 +57,11 @@ def resampled(table: Table, set_point: str, pace: int | None, report: Report) ->
     table.report_in(report).note(
         f"gathered the readings into {count(len(ends), 'row')}, {spell_duration(pace)} apart"
     )
-    rows = {
+    gathered = {
         name: _latest(column, reports[name], times, ends, None if name in held else pace)
         for name, column in columns.items()
     }
-    return table._replace(columns=rows, times=ends, time_names=(), held=held, is_resampled=True)
+    return table._replace(columns=gathered, times=ends, time_names=(), held=held, is_resampled=True)
 
 
 def _is_logged_on_change(set_point: Column) -> bool:

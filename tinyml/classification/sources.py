@@ -83,7 +83,7 @@ def _read(
 
 
 def _as_list(sources: Any) -> list[Any]:
-    return sources if isinstance(sources, list) and sources else [sources]
+    return list(sources) if isinstance(sources, list | tuple) and sources else [sources]
 
 
 def _is_path(source: Any) -> bool:

@@ -26,8 +26,18 @@ from tinyml.runtime.arrays import Floats, Indices
 _ROWS_FOR_LEAKS = 1000
 
 
-def learn(examples: Examples, settings: Settings, report: Report, is_copy: bool = False) -> Fitted:
-    """A copy is only to be scored, so it keeps no record of its rows and looks for no leak."""
+def learn(examples: Examples, settings: Settings, report: Report) -> Fitted:
+    return _learn(examples, settings, report, report, is_copy=False)
+
+
+def learn_copy(examples: Examples, settings: Settings, leaks: Report | None) -> Fitted:
+    """A model that is only to be scored: it keeps no record of its rows, and tells only leaks."""
+    return _learn(examples, settings, Report(), leaks, is_copy=True)
+
+
+def _learn(
+    examples: Examples, settings: Settings, report: Report, leaks: Report | None, is_copy: bool
+) -> Fitted:
     if not settings.has_history and (examples.labels.codes < 0).any():
         examples = examples.rows(examples.labels.codes >= 0)
     labels, times = _present_classes(examples, report), examples.table.times
@@ -58,9 +68,10 @@ def learn(examples: Examples, settings: Settings, report: Report, is_copy: bool 
         seen = Seen(np.empty((0, 2), np.int64), np.empty(0, np.uint64), False)
     else:
         seen = Seen.of(times, row_hashes([*given, labels.codes])[labels.codes >= 0])
+    if leaks:
         sample, _ = selection.sample_rows(codes, most=_ROWS_FOR_LEAKS)
         suspects = _suspects(recipe, examples, matrix[sample], filled[rows][sample])
-        report_leaks(suspects, codes[sample], report)
+        report_leaks(suspects, codes[sample], leaks)
     return Fitted(
         examples.target,
         recipe,

@@ -18,7 +18,7 @@ from tinyml.classification.inputs import readings_of
 from tinyml.classification.scores import Outcomes, Scores, all_labels, previous_labels
 from tinyml.classification.seen import repeats_by_nature, row_hashes
 from tinyml.classification.table import NO_TIME, Table, times_of
-from tinyml.classification.training import learn
+from tinyml.classification.training import learn_copy
 from tinyml.models.estimators.targets import as_sample_weight
 from tinyml.readings.clock import Integers
 from tinyml.readings.labels import Codes, Labelled, labelled
@@ -48,10 +48,11 @@ def held_out_scores(
         raise NothingToScore("there are too few rows to hold some out")
     over_time = None if times is None else _folds_over_time(labels.codes >= 0, times, folds)
     previous = previous_labels(labels.codes, times)
-    outcomes, problems, commonest = [], [], ""
+    outcomes: list[Outcomes] = []
+    problems, commonest = [], ""
     for training, held in over_time or _folds_at_random(examples, folds):
         try:
-            copy = learn(examples.rows(training), settings, Report(), is_copy=True)
+            copy = learn_copy(examples.rows(training), settings, None if outcomes else report)
             # Earlier rows are the held-out ones' past, as they would be in use.
             first, last = np.flatnonzero(held)[[0, -1]]
             series = slice(0 if copy.recipe.history else max(first - _ROWS_OF_PAST, 0), last + 1)
@@ -229,7 +230,8 @@ def rows_with_labels(truth: Labelled, is_steps: bool, report: Report) -> Flags:
     """A log's last row never has a step, and its gaps have been reported."""
     known = truth.codes >= 0
     if not known.any():
-        raise report.error("no row has a label to score against")
+        why = "; these rows may be further apart than those of training" if is_steps else ""
+        raise report.error(f"no row has a label to score against{why}")
     if not known.all() and not is_steps:
         report.caution(f"left out {count(int((~known).sum()), 'row')} with no label")
     return known

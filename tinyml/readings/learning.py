@@ -108,8 +108,9 @@ def _learn(
     is_air = kind is _LEVEL and kind_named(name, unit) is _LEVEL  # Temperature or humidity.
     if times is None or (least == most and not is_air):
         return limits
-    believed = _believed(limits, None, values)
-    values, times = values[believed], times[believed]
+    if values.min() < least or values.max() > most:
+        believed = _believed(limits, None, values)
+        values, times = values[believed], times[believed]
     if not is_air and _is_counter(values):
         return limits._replace(low=-math.inf, high=math.inf)
     if (
@@ -244,7 +245,8 @@ def _around(least: float, most: float, kind: Kind) -> Limits:
 
 
 def _believed(limits: Limits, times: Integers | None, values: Floats) -> NDArray[np.bool_]:
-    return ~Hindsight.FULL.faults(Screen([""], [limits]).judge(times, values[:, None])[:, 0])
+    verdicts = Screen([""], [limits]).judge(times, values[:, None])[:, 0]
+    return ~Hindsight.FULL.faults(verdicts) if verdicts.any() else np.ones(len(values), bool)
 
 
 def _is_counter(values: Floats) -> bool:
@@ -260,7 +262,9 @@ def _jump(values: Floats, times: Integers, pace: float) -> float:
     size = 2 * _LONGEST_GLITCH + 1
     stride = len(values) // _MOST_SAMPLED + 1
     pairs = sliding_window_view(values, size + 1)[::stride]
-    before, after = (np.sort(part)[:, size // 2] for part in (pairs[:, :-1], pairs[:, 1:]))
+    # Two windows in a row share all but their ends, so one sort gives both medians.
+    low, high = np.sort(pairs[:, 1:-1])[:, size // 2 - 1 : size // 2 + 1].T
+    before, after = pairs[:, 0].clip(low, high), pairs[:, -1].clip(low, high)
     paces = np.diff(times)[size // 2 :: stride][: len(after)] / pace
     real_moves = np.sort(np.abs(after - before) / np.sqrt(np.maximum(paces, 1)))
     moves = np.sort(np.abs(np.diff(values)[::stride]))
@@ -294,10 +298,13 @@ def _stuck_after(
     values: Floats, times: Integers, changes: NDArray[np.intp], limits: Limits
 ) -> float:
     """Four times the longest run of equal readings, among those that are in line with the rest."""
-    elapsed = np.append(0, np.minimum(np.diff(times), 4 * limits.pace).cumsum())
-    firsts, lasts = np.append(0, changes), np.append(changes, len(values)) - 1
-    levels = values[firsts]
-    runs = (elapsed[lasts] - elapsed[firsts])[(limits.floor < levels) & (levels < limits.ceiling)]
-    if len(runs) < 20 or len(np.unique(levels[:1000])) < 3:
+    may_stick = (limits.floor < values) & (values < limits.ceiling)
+    repeats = np.flatnonzero((values[1:] == values[:-1]) & may_stick[1:])
+    run_count = int(np.count_nonzero(may_stick)) - len(repeats)
+    if run_count < 20 or len(np.unique(values[np.append(0, changes[:999])])) < 3:
         return math.inf
-    return _limit_in_line(np.sort(runs)[len(runs) * 9 // 10 :], 4, max(3 * HOUR, 8 * limits.pace))
+    # Most runs are of one reading and last no time, so only the others are measured.
+    pauses = np.minimum(times[repeats + 1] - times[repeats], 4 * limits.pace)
+    durations = np.add.reduceat(pauses, np.flatnonzero(np.diff(repeats, prepend=-2) > 1))
+    longest_tenth = np.sort(np.append(durations, 0))[run_count * 9 // 10 - run_count :]
+    return _limit_in_line(longest_tenth, 4, max(3 * HOUR, 8 * limits.pace))

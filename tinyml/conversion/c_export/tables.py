@@ -22,6 +22,7 @@ from tinyml.readings.labels import meaning
 from tinyml.readings.limits import Limits
 from tinyml.readings.log import CONFIRMING_ROWS, LONGEST_LEAP
 from tinyml.readings.report import Report, quoted
+from tinyml.runtime.arrays import Floats
 
 # On a 32-bit processor. tools/c_export/cortex_m4.py holds them to real builds.
 _COLUMN_BYTES, _TERM_BYTES, _MEMORY_BYTES, _CLOCK_BYTES, _FRAME_BYTES = 88, 16, 48, 32, 640
@@ -287,9 +288,10 @@ class TableExport:
         return [f"#ifdef {self._header.name}_NOW", statement, "#endif"]
 
 
-def _placeholders() -> list[float]:
+def _placeholders() -> Floats:
     """The error codes that Python reads as no reading at all."""
-    return [it for it in ERROR_CODES if np.isnan(without_placeholders(np.array([it]), Report()))]
+    alone = [without_placeholders(np.array([it]), Report())[0] for it in ERROR_CODES]
+    return np.asarray(ERROR_CODES[np.isnan(alone)])
 
 
 def _braced(items: Iterable[object]) -> str:
