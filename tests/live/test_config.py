@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tinyml.live.config import read_config
@@ -49,6 +51,8 @@ def test_each_form_of_a_sensor(write_file, monkeypatch):
         ("[[model]]\nfile = 'a'\ntarget = 'b'", "either a file, or a target"),
         ("[[model]]\ntarget = 'b'\ncomfort = [1, 2]", "both control and comfort"),
         ("[[model]]\ntarget = 'b'\ncomfort = [1, 2]\ncontrol = { a = 3 }", "needs a range"),
+        ("[[model]]\ntarget = 'b'\ncomfort = [1]\ncontrol = { a = [0, 1] }", "low, high"),
+        ("[[model]]\ntarget = 'b'\ncomfort = [1, 2]\ncontrol = {}", "both control and comfort"),
         pytest.param("a = " + "[" * 10**5, "recursion", id="deep"),
         pytest.param("#" * 2**21, "over the limit", id="large"),
     ],
@@ -57,3 +61,10 @@ def test_a_mistake_is_named(text, message, write_file):
     with pytest.raises(ValueError, match=message) as caught:
         read_config(write_file(text))
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_schedule_needs_its_extra_from_the_start(cli, write_file, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "highspy", None)
+    config = write_file("[[model]]\ntarget = 'b'\ncomfort = [1, 2]\ncontrol = { a = [0, 1] }")
+    status, _, stderr = cli("serve", "--config", config, "--state", tmp_path / "state", stdin="")
+    assert status == 2 and "highspy" in stderr

@@ -56,3 +56,9 @@ def test_a_device_whose_clock_is_behind_is_reported():
     assert read(payload, True, key="t", time_key="Time") is None
     with pytest.raises(ValueError, match="dated 2026-01-13T06:00:00Z, over an hour ago"):
         read(payload, key="t", time_key="Time")
+
+
+def test_a_payload_of_bytes_is_refused():
+    subscription = Subscription("x", False, "topic", None, None, "value", False)
+    with pytest.raises(ValueError, match="it is not text"):
+        message_of(subscription, b"\xff", False, NOW, Times(None, True))

@@ -208,8 +208,10 @@ def _model(table: _Table, folder: Path) -> ModelSettings:
     if not is_whole:
         raise ValueError("[[model]] needs either a file, or a target with its settings")
     if goal:
-        if not {"control", "comfort"} <= goal.keys():
+        if not (goal.get("control") and goal.get("comfort")):
             raise ValueError("[[model]]: a schedule needs both control and comfort")
+        if [isinstance(it, int | float | str) for it in goal["comfort"]] != [True, True]:
+            raise ValueError("[[model]]: comfort is [low, high], as numbers or names of futures")
         control = {key: _choices(key, it) for key, it in goal["control"].items()}
         goal |= {"control": control, "comfort": tuple(goal["comfort"])}
         if not file:

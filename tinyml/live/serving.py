@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from importlib import import_module
 from typing import Any, BinaryIO, TextIO
 
 from tinyml.classification.classifier import TableClassifier
@@ -24,6 +25,7 @@ from tinyml.loading import load
 from tinyml.readings.clock import DAY, HOUR, MINUTE, duration, spell_duration
 from tinyml.readings.names import match_column
 from tinyml.readings.report import listed, quoted
+from tinyml.runtime.extras import needs
 
 Say = Callable[[str], None]
 
@@ -73,6 +75,9 @@ def _runners(config: Config, worker: Executor) -> tuple[list[Runner], list[str]]
     runners: list[Runner] = []
     room_keys = []
     targets = [each.forecaster["target"] for each in config.models if each.file is None]
+    if any(settings.goal for settings in config.models):
+        with needs("plan"):  # Or else it would only be missed at the first schedule, days later.
+            import_module("highspy")
     for settings in config.models:
         if settings.file is None:
             runners.append(_self_fitting(settings, targets, worker, waits=config.broker is None))

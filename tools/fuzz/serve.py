@@ -28,7 +28,7 @@ horizon = "1h"
 step = "15min"
 inputs = ["mode"]
 known = ["outdoor"]
-effects = { heater = "+" }
+effects = { heater = "raises" }
 control = { heater = "0:2.5" }
 comfort = [20, 23]
 price = "price"

@@ -47,7 +47,10 @@ def _content(payload: bytes, must_be_json: bool) -> Any:
     except ValueError:
         if must_be_json:
             raise
+    try:
         return payload.decode()
+    except UnicodeDecodeError:
+        raise ValueError("it is not text") from None
 
 
 def _at(content: Any, path: str) -> Any:
