@@ -39,9 +39,9 @@ def run(arguments: Namespace) -> None:
     if arguments.seed:
         from tinyml.tables.log import read_log
 
-        seed = read_log(
-            arguments.seed, **table_options(arguments) | {"timezone": config.zone, "warn": True}
-        )
+        options = table_options(arguments)
+        options.update(timezone=config.zone, warn=True)  # No report is printed here.
+        seed = read_log(arguments.seed, **options)
 
     def say(text: str) -> None:
         print_report([f"tinyml: warning: {text}"])
