@@ -24,6 +24,7 @@ _HOMES = {
     "Reshape": "models.layers.reshaping",
     "Residual": "models.layers.residual",
     "Select": "models.layers.reshaping",
+    "Sort": "models.layers.reshaping",
     "SequenceClassifier": "models.estimators.sequence.classifier",
     "SequenceRegressor": "models.estimators.sequence.regressor",
     "Slice1D": "models.layers.reshaping",
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from tinyml.models.layers.reshaping import Repeat as Repeat
     from tinyml.models.layers.reshaping import Reshape as Reshape
     from tinyml.models.layers.reshaping import Select as Select
+    from tinyml.models.layers.reshaping import Sort as Sort
     from tinyml.models.layers.reshaping import Slice1D as Slice1D
     from tinyml.models.layers.residual import Residual as Residual
     from tinyml.problems.lstm import solve_lstm as solve_lstm

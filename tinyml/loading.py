@@ -30,6 +30,7 @@ KINDS = {
     "Reshape": "models.layers.reshaping:Reshape",
     "Residual": "models.layers.residual:Residual",
     "Select": "models.layers.reshaping:Select",
+    "Sort": "models.layers.reshaping:Sort",
     "SequenceClassifier": "models.estimators.sequence.classifier:SequenceClassifier",
     "SequenceRegressor": "models.estimators.sequence.regressor:SequenceRegressor",
     "Slice1D": "models.layers.reshaping:Slice1D",

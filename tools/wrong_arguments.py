@@ -117,6 +117,7 @@ def examples():
         "LSTM": [3, 2], "GRU": [3, 2], "Dense": [3, 2], "Rescale": [3], "Network": [[dense]],
         "Conv1D": [3, 2, 2], "Pool1D": ["max", 2], "LayerNorm": [3], "Repeat": [2], "Masking": [],
         "Residual": [[dense]], "Slice1D": [-2], "Flatten": [2], "Reshape": [2], "Select": [3, [0]],
+        "Sort": [4, 2],
         "solve_lstm": ["0 1 1 1" + " 0" * 12], "solve_softmax": ["1 2 1 1 1 0 1 1"],
         "set_num_threads": [tinyml.get_num_threads()],
     }  # fmt: skip

@@ -49,7 +49,8 @@ def test_quantiles_that_cross_are_put_in_order(tmp_path):
     settings["linear_path"] = False
     model = tinyml.SequenceRegressor(hidden_size=4, random_state=0, **settings).fit(X, y)
     program, x = Program(tmp_path, {0: model}), 9 * X[:4]
-    assert not np.allclose(model.to_network().predict(x).ravel(), model.predict(x).ravel())
+    unsorted = tinyml.Network(model.to_network().layers[:-1])
+    assert not np.allclose(unsorted.predict(x).ravel(), model.predict(x).ravel())
     assert_close([program.predict(0, it, (2, 3)) for it in x], model.predict(x))
 
 

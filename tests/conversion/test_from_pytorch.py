@@ -145,6 +145,16 @@ def test_other_shapes_of_input_and_output(body, shape, tmp_path):
     assert_agree(tinyml.load(tmp_path / "model.tinyml"), model, x)
 
 
+def test_a_convolution_that_replicates_its_edges(tmp_path):
+    class Smoother(nn.Conv1d):
+        def forward(self, x):
+            return super().forward(x.transpose(1, 2)).transpose(1, 2)
+
+    model = Smoother(3, 2, 5, padding=2, padding_mode="replicate")
+    network = tinyml.from_onnx(export(model, torch.randn(4, 7, 3), tmp_path / "model.onnx", True))
+    assert_agree(network, model, torch.randn(2, 3, 3))
+
+
 def test_float64_stays_so(tmp_path):
     model, x = MODELS["normalised"]().double(), torch.randn(4, 7, 3).double()
     found = tinyml.from_onnx(export(model, x, tmp_path / "model.onnx")).predict(x)

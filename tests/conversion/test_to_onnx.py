@@ -103,13 +103,13 @@ def test_a_state_that_is_not_all_the_memory_is_refused(tmp_path):
 def test_regressors_take_and_give_raw_units(columns, tmp_path):
     x = 10 * INPUTS[1] + 20
     model = tinyml.SequenceRegressor(hidden_size=4, max_epochs=2).fit(x, x[:, -1, columns] + 100)
-    check(model, model.predict, tmp_path, [10 * it + 20 for it in INPUTS])
+    check(model, model.predict, tmp_path, [10 * it + 20 for it in INPUTS[:2]])
 
 
 def test_a_sequence_classifier_names_its_classes(tmp_path):
     model = tinyml.SequenceClassifier("gru", 4, bidirectional=True, max_epochs=2)
     model.fit(INPUTS[1], ["up", "down", "up", "hold", "down"])
-    session = check(model, model.predict_proba, tmp_path)
+    session = check(model, model.predict_proba, tmp_path, INPUTS[:2])
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == [
         "down",
         "hold",

@@ -17,6 +17,7 @@ from tinyml import (
     Residual,
     Select,
     Slice1D,
+    Sort,
 )
 
 STEPS = 12
@@ -44,6 +45,7 @@ def norm(size):
 
 TWO_WAY = {"bidirectional": True}
 CAUSAL = {"padding": "causal"}
+REPLICATE = {"padding_mode": "replicate"}
 # Each takes three features.
 CHAINS = {
     "stack": ([Rescale(3, mean=1), gru(3, 5), dense(5, 4, "tanh"), lstm(4, 7, 2)], "final"),
@@ -61,6 +63,10 @@ CHAINS = {
         ],
         "sequence",
     ),
+    "replicated": (
+        [conv(3, 4, 3, stride=2, padding=(3, 4), **REPLICATE), Sort(4, 2)],
+        "sequence",
+    ),
     "narrow": ([conv(3, 2, 3, "relu", stride=2, padding=1), Rescale(2, mean=[1, 2])], "sequence"),
     "dilated blocks": (
         [
@@ -72,7 +78,11 @@ CHAINS = {
     ),
     "causal front": ([conv(3, 4, 3, "relu", **CAUSAL), gru(4, 5)], "final"),
     "linear path": (
-        [Rescale(3, factor=2), Residual([lstm(3, 5), dense(5, 2)], [conv(3, 2, 4, **CAUSAL)])],
+        [
+            Rescale(3, factor=2),
+            Residual([lstm(3, 5), dense(5, 6)], [conv(3, 6, 4, **CAUSAL, **REPLICATE)]),
+            Sort(6, 3),
+        ],
         "final",
     ),
     "two-way block": ([Residual([gru(3, 2, **TWO_WAY), dense(4, 3)]), dense(3, 2)], "final"),
@@ -110,7 +120,8 @@ def _windows(x, size, stride, dilation, padding, filling):
     if padding == "same":
         total = max((-(-len(x) // stride) - 1) * stride + span - len(x), 0)
         padding = total // 2, total - total // 2
-    x = np.pad(x, (padding, (0, 0)), constant_values=filling)
+    options = {"mode": "edge"} if filling == "replicate" else {"constant_values": filling}
+    x = np.pad(x, (padding, (0, 0)), **options)
     return np.array([x[t : t + span : dilation] for t in range(0, len(x) - span + 1, stride)])
 
 
@@ -125,6 +136,9 @@ def _stepwise(layer, x):
         return (x - layer.mean) * layer.factor + layer.offset
     if isinstance(layer, Select):
         return x[..., layer.columns]
+    if isinstance(layer, Sort):
+        groups = np.split(x, layer.input_size // layer.group_size, -1)
+        return np.concatenate([np.sort(it) for it in groups], -1)
     deviation = np.sqrt(x.var(-1, keepdims=True) + layer.epsilon)
     return (x - x.mean(-1, keepdims=True)) / deviation * layer.weight + layer.bias
 
@@ -144,7 +158,7 @@ def _chain(layers, x, kept, steps):
     """The output for one row, its final vector, and the steps that a mask keeps."""
     final = x if x.ndim == 1 else x[-1]
     for layer in layers:
-        if isinstance(layer, tinyml.Dense | Rescale | Select | LayerNorm):
+        if isinstance(layer, tinyml.Dense | Rescale | Select | Sort | LayerNorm):
             x, final = _stepwise(layer, x), _stepwise(layer, final)
         elif isinstance(layer, tinyml.LSTM | tinyml.GRU):
             x, final = _recurrent(layer, x, kept)
@@ -162,7 +176,9 @@ def _chain(layers, x, kept, steps):
 def _along_steps(layer, x, final, kept, steps):
     match layer:
         case Conv1D():
-            windows = _windows(x, layer.kernel_size, layer.stride, layer.dilation, layer.padding, 0)
+            filling = 0 if layer.padding_mode == "zeros" else layer.padding_mode
+            sliding = layer.kernel_size, layer.stride, layer.dilation, layer.padding
+            windows = _windows(x, *sliding, filling)
             return _activated(np.einsum("tki,oik->to", windows, layer.weight) + layer.bias, layer)
         case Pool1D(size=None):
             return x.max(0) if layer.kind == "max" else x[kept].sum(0) / max(kept.sum(), 1)

@@ -156,6 +156,7 @@ def test_a_kept_network_and_stream_state_of_version_2(cases_dir):
     folder = cases_dir / "models" / "version-2"
     model, case = tinyml.load(folder / "every-layer.tinyml"), np.load(folder / "every-layer.npz")
     np.testing.assert_allclose(model.predict(case["x"]), case["y"], atol=1e-12)
+    assert tinyml.load(folder / "sort.tinyml")([[2, 1, 4, 3]]).tolist() == [[1, 2, 3, 4]]
     staggered = tinyml.load(folder / "windowed-network.tinyml")
     for name, stream in (("replayed", model.stream()), ("staggered", staggered.stream())):
         stream.state = case[f"{name}_state"]

@@ -71,6 +71,30 @@ def test_a_saved_model_streams_its_window_and_exports(kind, tmp_path):
     np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-3)
 
 
+def test_a_short_sequence_is_not_taken_for_a_jump_from_the_training_mean():
+    series, X, y = drifting()
+    model = SequenceRegressor(**QUICK).fit(X[:700], y[:700])
+    stream = model.to_network().stream()
+    for steps in range(1, 9):
+        so_far = model.predict(series[None, 1400 : 1400 + steps])
+        assert abs(so_far - series[1400 + steps, 0]) < 0.3  # The mean is about 20 away.
+        np.testing.assert_allclose(stream.step(series[1399 + steps]), so_far, atol=1e-4)
+
+
+def test_more_steps_than_the_only_length_of_training_are_refused(tmp_path):
+    series, X, y = drifting(200)
+    longer = windows(series, 9)
+    SequenceRegressor(**QUICK).fit(X, y).save(tmp_path / "model")
+    model = tinyml.load(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"exactly 8 steps.*X\[:, -8:\]"):
+        model.predict(longer)
+    padded = model.predict(longer, np.full(len(X), 8))
+    np.testing.assert_allclose(padded, model.predict(X), atol=1e-4)
+    assert model.partial_fit(X[:, 1:], y).predict(longer).shape == (len(longer),)
+    ragged = SequenceRegressor(**QUICK).fit(X, y, 7 + np.arange(len(X)) % 2)
+    assert ragged.predict(longer).shape == (len(longer),)
+
+
 def test_partial_fit_goes_on_from_the_path():
     _, X, y = drifting()
     model = SequenceRegressor(**QUICK).fit(X[:700], y[:700]).partial_fit(X[700:900], y[700:900])

@@ -16,10 +16,9 @@ from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.network.predictor import UNKNOWN
 from tinyml.models.layers.network.states import state_columns
-from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import LSTM, Recurrent
-from tinyml.models.layers.reshaping import LastStep, Repeat, Reshape, Select, Slice1D
-from tinyml.models.layers.residual import Residual, leaves
+from tinyml.models.layers.reshaping import LastStep, Repeat, Reshape, Slice1D
+from tinyml.models.layers.residual import PerStep, Residual, leaves
 from tinyml.runtime.arrays import Indices
 
 
@@ -140,7 +139,7 @@ def _stacked(stages: list[Stage]) -> Any:
 
 
 def _is_stepwise(layer: Layer) -> bool:
-    return all(isinstance(it, Stepwise | LayerNorm | Select) for it in leaves([layer]))
+    return all(isinstance(it, PerStep) for it in leaves([layer]))
 
 
 def _with_implicit_picks(layers: Sequence[Layer]) -> tuple[list[Layer], str]:
@@ -206,8 +205,11 @@ def _fused_convolution(first: Conv1D, second: Any) -> list[Layer] | None:
             sliding = first._sliding._replace(padding=(before, after + second.stop))
             return [first._with_dense(first._dense, sliding)]
     elif isinstance(second, Conv1D) and not isinstance(second.padding, str) and _only_pads(first):
+        if second.padding != (0, 0) and second.padding_mode != first.padding_mode:
+            return None
         padding = before + second.padding[0], after + second.padding[1]
-        return [second._with_dense(second._dense, second._sliding._replace(padding=padding))]
+        sliding = second._sliding._replace(padding=padding, replicates=first._sliding.replicates)
+        return [second._with_dense(second._dense, sliding)]
     return None
 
 

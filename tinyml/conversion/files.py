@@ -7,7 +7,7 @@ from typing import Any
 
 import tinyml
 from tinyml.conversion.refusals import ConversionError
-from tinyml.models.layers.network import Network
+from tinyml.runtime.warning import warn
 
 _OTHERS_FILES = ".keras", ".h5", ".hdf5", ".pt", ".pth", ".pb", ".tflite"
 _SOURCE_FILES = ".c", ".cc", ".cpp", ".cxx", ".ino"
@@ -46,12 +46,17 @@ def open_model(path: str, outputs: Sequence[str] = (), zero: Sequence[str] = ())
 
 
 def quantized(model: Any, precision: str) -> Any:
-    """An estimator is quantised as its network."""
-    if not hasattr(model, "quantize") and not hasattr(model, "to_network"):
+    if hasattr(model, "quantize"):
+        return model.quantize(precision)
+    if not hasattr(model, "to_network"):
         raise ValueError(
             f"--quantize applies to layers and networks, not to a {type(model).__name__}"
         )
-    return (model if hasattr(model, "quantize") else model.to_network()).quantize(precision)
+    warn(
+        f"a {type(model).__name__} is quantised as its network, which has no labels: its outputs "
+        f"are the probabilities of {model.classes_.tolist()}"
+    )
+    return model.to_network().quantize(precision)
 
 
 def format_to_write(path: str) -> str:
@@ -79,9 +84,12 @@ def write_model(
         tinyml.to_c(model, path, window=window)
         return
     if window != "auto":
-        if not isinstance(model, Network):
-            raise ValueError(f"--window applies to a network, not to a {type(model).__name__}")
-        model = model._with(window=window)
+        if not hasattr(model, "_with_window"):
+            raise ValueError(
+                f"--window applies to a network or a sequence estimator, not to a "
+                f"{type(model).__name__}"
+            )
+        model = model._with_window(window)
     if kind == "onnx":
         tinyml.to_onnx(model, path, state=state, dtype=dtype or "float32")
     else:

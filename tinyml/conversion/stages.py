@@ -16,9 +16,9 @@ import numpy as np
 from tinyml.conversion.refusals import ConversionError, require_within_limit
 from tinyml.models.layers.convolution import Conv1D, Pool1D
 from tinyml.models.layers.dense import Dense, Rescale, Stepwise
-from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import MOST_WEIGHTS, Recurrent
 from tinyml.models.layers.reshaping import Flatten, LastStep, Repeat, Reshape, Select, Slice1D
+from tinyml.models.layers.residual import PerStep
 from tinyml.runtime.arrays import Floats, FloatType, Indices
 
 MOST_LAYERS, MOST_NESTING = 20_000, 16
@@ -63,7 +63,7 @@ class Stage:
     def then(self, layer: Any, start: Floats | Stage | None = None) -> Stage:
         if layer.input_size not in (None, self.width):
             raise ConversionError(f"it takes {layer.input_size} features, but gets {self.width}")
-        stepwise = isinstance(layer, Stepwise | LayerNorm | Select)
+        stepwise = isinstance(layer, PerStep)
         if not stepwise and self.has_steps != getattr(layer, "_takes_steps", True):
             raise ConversionError(f"its input is {'' if self.has_steps else 'not '}a sequence")
         weighted = isinstance(layer, Stepwise | Recurrent)
@@ -122,12 +122,12 @@ class Stage:
         stage = stage.flattened().then(Reshape(stage.steps * stride))
         return stage if stage.steps == steps else stage.sliced(first, first + steps)
 
-    def padded(self, before: int, after: int) -> Stage:
-        """With steps of zeros. A convolution that follows takes them over."""
+    def padded(self, before: int, after: int, *, mode: str = "zeros") -> Stage:
+        """With more steps, as `Conv1D` pads. A convolution that follows takes them over."""
         if self.width > 2**11:
             raise ConversionError(f"padding {self.width} features is not supported")
         identity = np.eye(self.width, dtype=self.dtype)[..., None]
-        return self.then(Conv1D.from_weights(identity, padding=(before, after)))
+        return self.then(Conv1D.from_weights(identity, padding=(before, after), padding_mode=mode))
 
     def rescaled(self, **options: Any) -> Stage:
         options.setdefault("dtype", self.dtype)

@@ -35,6 +35,8 @@ class Writer(ABC, Generic[Value]):
     @abstractmethod
     def select(self, operation: Operation, x: Value) -> Value: ...
     @abstractmethod
+    def sort(self, operation: Operation, x: Value) -> Value: ...
+    @abstractmethod
     def recurrent(self, operation: Operation, x: Value) -> Value: ...
     @abstractmethod
     def convolution(self, operation: Operation, x: Value) -> Value: ...
@@ -76,6 +78,7 @@ _METHODS = {
     "Reshape": "reshape",
     "Select": "select",
     "Slice1D": "slice_steps",
+    "Sort": "sort",
 }
 
 

@@ -16,7 +16,7 @@ def classifier(fields: dict[str, Any]) -> dict[str, Any]:
     head = Dense.from_weights(weight, old.floats("head_bias", len(weight)), dtype=layer.dtype)
     normalise = Rescale(layer.input_size, mean=mean, factor=factor)
     network = Network([normalise, layer, head], window="unknown")
-    return old.unread | {"network": network, "linear_path": None}
+    return old.unread | {"network": network, "linear_path": None, "one_length": False}
 
 
 def regressor(fields: dict[str, Any]) -> dict[str, Any]:

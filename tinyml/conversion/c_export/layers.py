@@ -71,12 +71,18 @@ class CWriter(Writer[Value]):
         name = self._begin(operation, "select")
         return self._sequences.selected(name, x, operation.layer.columns)
 
+    def sort(self, operation: Operation, x: Value) -> Value:
+        name, size = self._begin(operation, "sort"), operation.layer.group_size
+        return x.computed(self._sequences.with_row("sort", name, "sort", x.width, x, size))
+
     def convolution(self, operation: Operation, x: Value) -> Value:
         name, layer = self._begin(operation, "convolution"), operation.layer
         sliding = layer._sliding
         if self._states.carries and sliding.span > 1:
-            past = self._states.member(f"{name}_past", np.zeros(sliding.span * x.width))
-            held = self._body.make("array", f"{name}_past", "past", x, sliding.span, past)
+            zeros = np.zeros(sliding.span * x.width + sliding.replicates)
+            past = self._states.member(f"{name}_past", zeros)
+            maker = "replicated_past" if sliding.replicates else "past"
+            held = self._body.make("array", f"{name}_past", maker, x, sliding.span, past)
             x = Value(held, x.width, sliding.span, Rereading.FREE)
             sliding = sliding._replace(padding=(0, 0))
         x, windows, y = self._slide(x, sliding)
@@ -97,7 +103,7 @@ class CWriter(Writer[Value]):
 
     def _slide(self, x: Value, sliding: Sliding) -> tuple[Value, str, Value]:
         """What to read, the expression of the windows on it, and a handle on those."""
-        size, stride, dilation, padding = sliding
+        size, stride, dilation, padding, replicates = sliding
         y = x._replace(steps=_count_windows(sliding, x.steps))
         if stride < sliding.span and x.rereading != Rereading.FREE:
             x = self._sequences.with_ring(x, sliding.span)
@@ -105,7 +111,8 @@ class CWriter(Writer[Value]):
         if isinstance(padding, str):
             return x, f"tinyml_same_windows({x}, {size}, {stride})", y
         numbers = ", ".join(map(str, (size, stride, dilation, *padding)))
-        return x, f"tinyml_padded_windows({x}, {numbers})", y
+        windows = f"tinyml_padded_windows({x}, {numbers})"
+        return x, f"tinyml_replicating({windows})" if replicates else windows, y
 
     def masking(self, operation: Operation, x: Value) -> Value:
         name = self._begin(operation, "masking")

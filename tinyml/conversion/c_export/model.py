@@ -59,7 +59,7 @@ def to_c(
     else:
         network = as_network(model, "C")[0]
         quantiles = getattr(getattr(model, "_coding", None), "quantile_count", None) or 1
-        export = NetworkExport(header, network, window, buffer_steps, quantiles)
+        export = NetworkExport(header, network, window, buffer_steps)
         ram = export.write()
         if not export.can_step:
             caution = (

@@ -35,7 +35,7 @@ class _Run(NamedTuple):
 
 
 class NetworkExport:
-    """`window` and `buffer_steps` are as in `to_c`. Outputs are sorted in groups of `quantiles`."""
+    """`window` and `buffer_steps` are as in `to_c`."""
 
     def __init__(
         self,
@@ -43,9 +43,7 @@ class NetworkExport:
         network: Network,
         window: int | str | None,
         buffer_steps: int | None,
-        quantiles: int,
     ) -> None:
-        self._quantiles = quantiles
         self._header, self._network, self._buffer_steps = header, network, buffer_steps
         self._signature = network.signature
         self._window: int | None = None
@@ -97,9 +95,6 @@ class NetworkExport:
         if takes_states:
             states.take(self._signature.state_inputs)
         y = walk(operations, CWriter(sequences, states, x), x)
-        if self._quantiles > 1:
-            kind = "quantiles"
-            y = y.computed(sequences.with_row(kind, kind, kind, y.width, y, self._quantiles))
         results = [
             states.final_columns(f"output{number}", it.columns)
             if it.of_states

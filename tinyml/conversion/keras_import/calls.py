@@ -9,11 +9,9 @@ from tinyml.conversion.keras_import.settings import Settings
 from tinyml.conversion.keras_import.weights import Weights
 from tinyml.conversion.refusals import ConversionError
 from tinyml.conversion.stages import Stage
-from tinyml.models.layers.dense import Stepwise
 from tinyml.models.layers.masking import Masking
-from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.reshaping import Select
+from tinyml.models.layers.residual import PerStep
 from tinyml.runtime.arrays import Floats
 
 
@@ -121,7 +119,7 @@ def _marked_stages(x: Stage) -> list[Stage]:
         stages.append(stage)
         if isinstance(stage.layer, Masking):
             return stages
-        keeps = isinstance(stage.layer, Stepwise | LayerNorm | Select | Recurrent | None)
+        keeps = isinstance(stage.layer, PerStep | Recurrent | None)
         if not (keeps and stage.has_steps):
             break
     return []

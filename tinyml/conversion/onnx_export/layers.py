@@ -84,21 +84,42 @@ class OnnxWriter(Writer[Value]):
         columns, axis = operation.layer.columns.tolist(), x.axes.index(FEATURES)
         return x._replace(name=self._node("Gather", x.name, columns, axis=axis))
 
+    def sort(self, operation: Operation, x: Value) -> Value:
+        size, x = operation.layer.group_size, self._features_last(x)
+        kept = [0] * (len(x.axes) - 1)
+        groups = self._node("Reshape", x.name, [*kept, operation.inputs // size, size])
+        rising, _ = self._graph.several("TopK", 2, groups, [size], largest=0)
+        return x._replace(name=self._node("Reshape", rising, [*kept, operation.inputs]))
+
     def convolution(self, operation: Operation, x: Value) -> Value:
         layer = operation.layer
         sliding = layer._sliding
         if self._carries and sliding.span > 1:
             x, sliding = self._after_past(x, operation), sliding._replace(padding=(0, 0))
-        arguments = self._graph.arranged(x, CHANNELS_FIRST), layer.weight, layer.bias
+        name = self._graph.arranged(x, CHANNELS_FIRST)
+        if sliding.replicates and sliding.padding != (0, 0):
+            before, after = sliding.padding
+            name = self._node("Pad", name, [0, 0, before, 0, 0, after], mode="edge")
+            sliding = sliding._replace(padding=(0, 0))
+        arguments = name, layer.weight, layer.bias
         name = self._node("Conv", *arguments, dilations=[sliding.dilation], **_window(sliding))
         return self._activated(Value(name, CHANNELS_FIRST), layer)
 
     def _after_past(self, x: Value, operation: Operation) -> Value:
-        steps, number = operation.layer._sliding.span - 1, len(self.pasts) + 1
-        shape = [steps, BATCH, operation.inputs]
+        """Where the first step is replicated, a past has one more feature: 0 until it is real."""
+        node, sliding, width = self._node, operation.layer._sliding, operation.inputs
+        steps, number = sliding.span - 1, len(self.pasts) + 1
+        shape = [steps, BATCH, width + sliding.replicates]
         self._graph.add_input(past := f"past0_{number}", shape)
-        joined = self._node("Concat", past, self._graph.arranged(x, BY_STEP), axis=0)
-        latest = self._node("Slice", joined, [-steps], [_FAR], [0])
+        name = self._graph.arranged(x, BY_STEP)
+        if sliding.replicates:
+            is_real = node("Cast", node("Slice", past, [width], [_FAR], [2]), to=_BOOL)
+            readings, first = node("Slice", past, [0], [width], [2]), node("Gather", name, [0])
+            past = node("Where", is_real, readings, first)
+        joined = node("Concat", past, name, axis=0)
+        latest = node("Slice", joined, [-steps], [_FAR], [0])
+        if sliding.replicates:
+            latest = node("Pad", latest, [0, 0, 0, 0, 0, 1], 1.0)
         self.pasts.append((f"past_{number}", shape, latest))
         return Value(joined, BY_STEP)
 

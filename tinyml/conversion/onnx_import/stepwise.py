@@ -18,6 +18,7 @@ from tinyml.conversion.refusals import ConversionError
 from tinyml.conversion.stages import Stage, summed
 from tinyml.models.layers.dense import Dense
 from tinyml.models.layers.normalization import LayerNorm
+from tinyml.models.layers.reshaping import Sort
 from tinyml.runtime.arrays import Floats, as_floats
 
 # An operator's activation, and its default alpha.
@@ -255,6 +256,17 @@ def layer_normalization(node: Node, trace: Trace) -> Tensor:
     return trace.signal(trace.whole(signal).then(layer), signal)
 
 
+def top_k(node: Node, trace: Trace) -> Tensor:
+    """Only as a sort: all the values along the last axis, rising, and not their places."""
+    signal, axis = node[0], node.attribute("axis", -1)
+    size, last = trace.shape(signal)[-1], signal.cells.ndim - 1
+    rises = not node.attribute("largest", 1) and node.attribute("sorted", 1)
+    if not rises or axis not in (-1, last) or node.extents("k", 1) != [size]:
+        raise ConversionError("only a rising sort of the whole last axis is supported")
+    signal.require_plain(-1, "a sort")
+    return trace.signal(trace.whole(signal).then(Sort(signal.cells.size, size)), signal)
+
+
 def prelu(node: Node, trace: Trace) -> Tensor:
     signal, slopes = _broadcast([node[0], constant(node[1].numbers())], trace)
     return trace.signal(trace.whole(signal).with_slopes(_for_each_cell(slopes, signal)), signal)
@@ -323,4 +335,5 @@ OPERATIONS: dict[str, Callable[[Node, Trace], Tensor]] = {
     "Neg": lambda node, trace: _rescaled(node[0], trace, factor=-1.0),
     "PRelu": prelu,
     "Swish": swish,
+    "TopK": top_k,
 }

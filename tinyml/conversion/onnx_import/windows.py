@@ -95,7 +95,7 @@ def pool(node: Node, trace: Trace) -> Tensor:
 
 
 def pad(node: Node, trace: Trace) -> Tensor:
-    node.require("mode", "constant")
+    mode = "replicate" if node.require("mode", "constant", "edge") == "edge" else "zeros"
     x, pads, filling = node[0], node.extents("pads", 1) or [], node.optional(2)
     if node.attribute("value", 0) or (filling and filling.numbers().any()):
         raise ConversionError("padding with anything but zeros is not supported")
@@ -103,7 +103,7 @@ def pad(node: Node, trace: Trace) -> Tensor:
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         if before or after:
             x = folded(x, axis, trace)
-            x = trace.signal(trace.whole(x).padded(before, after), x)
+            x = trace.signal(trace.whole(x).padded(before, after, mode=mode), x)
     return x
 
 

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Conv1D(SequenceLayer):
     """A convolution along the steps, as PyTorch's Conv1d followed by an activation.
 
-    `padding` is "valid", "same", "causal", the zeros on each side, or a pair (before, after).
+    `padding` is "valid", "same", "causal", the steps on each side, or a pair (before, after).
+    `padding_mode` fills them with "zeros", or makes them "replicate" the nearest real step.
     """
 
     _kind = "Conv1D"
@@ -39,11 +40,12 @@ class Conv1D(SequenceLayer):
         stride: int = 1,
         dilation: int = 1,
         padding: Padding = "valid",
+        padding_mode: str = "zeros",
         alpha: float | None = None,
         dtype: DTypeLike = "float64",
         random_state: int | np.random.Generator | None = None,
     ) -> None:
-        sliding = Sliding.checked(kernel_size, stride, dilation, padding)
+        sliding = _sliding(kernel_size, stride, dilation, padding, padding_mode)
         inputs = sliding.size * whole_number(input_size, "input_size")
         options: dict[str, Any] = {"alpha": alpha, "dtype": dtype, "random_state": random_state}
         self._set_up(Dense(inputs, output_size, activation, **options), sliding)
@@ -51,7 +53,8 @@ class Conv1D(SequenceLayer):
     def _set_up(self, dense: Dense, sliding: Sliding) -> None:
         """`dense` takes a window's steps side by side, the oldest first."""
         self._dense, self._sliding = dense, sliding
-        self.kernel_size, self.stride, self.dilation, self.padding = sliding
+        self.kernel_size, self.stride, self.dilation, self.padding, replicates = sliding
+        self.padding_mode = "replicate" if replicates else "zeros"
         self.input_size, self.output_size = dense.input_size // sliding.size, dense.output_size
         self.activation, self.alpha, self.dtype = dense.activation, dense.alpha, dense.dtype
         self.quantization = dense.quantization
@@ -71,6 +74,7 @@ class Conv1D(SequenceLayer):
         stride: int = 1,
         dilation: int = 1,
         padding: Padding = "valid",
+        padding_mode: str = "zeros",
         alpha: float | None = None,
         dtype: DTypeLike | None = None,
     ) -> Self:
@@ -84,7 +88,7 @@ class Conv1D(SequenceLayer):
         layer = cls.__new__(cls)
         layer._set_up(
             Dense.from_weights(matrix, bias, activation, alpha=alpha, dtype=dtype),
-            Sliding.checked(kernel.shape[2], stride, dilation, padding),
+            _sliding(kernel.shape[2], stride, dilation, padding, padding_mode),
         )
         return layer
 
@@ -114,6 +118,7 @@ class Conv1D(SequenceLayer):
         dense, sizes = fields.take("dense", Dense), ("size", "stride", "dilation")
         size, stride, dilation = (fields.take(name, int) for name in sizes)
         sliding = Sliding.checked(size, stride, dilation, fields.take("padding", tuple | str))
+        sliding = sliding._replace(replicates=fields.take("replicates", bool))
         if dense.input_size % size:
             raise ValueError(f"{dense.input_size} inputs are not a window of {size} steps")
         layer = cls.__new__(cls)
@@ -122,11 +127,19 @@ class Conv1D(SequenceLayer):
 
     def __repr__(self) -> str:
         options = [str(n) for n in (self.input_size, self.output_size, self.kernel_size)]
-        for name, usual in (("stride", 1), ("dilation", 1), ("padding", (0, 0))):
+        defaults = {"stride": 1, "dilation": 1, "padding": (0, 0), "padding_mode": "zeros"}
+        for name, usual in defaults.items():
             if getattr(self, name) != usual:
                 options.append(f"{name}={getattr(self, name)!r}")
         suffix = quantization.suffix(self.quantization)
         return f"Conv1D({', '.join(options)}, {self._dense._options()}){suffix}"
+
+
+def _sliding(size: int, stride: int, dilation: int, padding: Padding, mode: str) -> Sliding:
+    replicates = one_of(mode, "padding_mode", ("zeros", "replicate")) == "replicate"
+    if replicates and padding == "same" and stride != 1:
+        raise ValueError("padding='same' takes a stride or padding_mode='replicate', not both")
+    return Sliding.checked(size, stride, dilation, padding)._replace(replicates=replicates)
 
 
 class Pool1D(SequenceLayer):
@@ -157,7 +170,7 @@ class Pool1D(SequenceLayer):
         self._sliding: Sliding | None = None
         if size is not None:
             self._sliding = Sliding.checked(size, size if stride is None else stride, 1, padding)
-            size, stride, _, padding = self._sliding
+            size, stride, _, padding, _ = self._sliding
             if not isinstance(padding, str) and max(padding) >= size:
                 raise ValueError(f"padding must be less than the size, {size}, got {padding}")
         elif (stride, padding) != (None, "valid"):

@@ -137,3 +137,20 @@ class Select(SequenceLayer):
 
     def __repr__(self) -> str:
         return f"Select({len(self.columns)} of {self.input_size})"
+
+
+class Sort(SequenceLayer):
+    """`input_size` features in rising order, within each run of `group_size` of them."""
+
+    _kind = "Sort"
+    _settings: ClassVar[dict[str, Any]] = {"input_size": int, "group_size": int}
+    input_size: int
+
+    def __init__(self, input_size: int, group_size: int) -> None:
+        self.input_size = whole_number(input_size, "input_size", most=2**31 - 1)
+        self.group_size = whole_number(group_size, "group_size")
+        if self.input_size % self.group_size:
+            raise ValueError(f"{input_size} features cannot be cut into groups of {group_size}")
+
+    def _apply(self, x: Floats) -> Floats:
+        return np.sort(x.reshape(-1, self.group_size)).reshape(x.shape)

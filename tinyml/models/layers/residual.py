@@ -7,11 +7,15 @@ from typing import Any, Self, TypeAlias
 
 from tinyml.models.layers.dense import Stepwise
 from tinyml.models.layers.masking import Masking
+from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import Recurrent
+from tinyml.models.layers.reshaping import Select, Sort
 from tinyml.models.layers.sequences import SequenceLayer
 from tinyml.runtime.model_file.fields import Fields, Savable
 
 Layer: TypeAlias = "Recurrent[Any] | Stepwise | SequenceLayer | Residual"
+# These treat each step alone, and so take a vector as well as a sequence.
+PerStep: TypeAlias = Stepwise | LayerNorm | Select | Sort
 
 
 class Residual(Savable):

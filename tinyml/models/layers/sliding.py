@@ -27,12 +27,16 @@ _NARROW, _LEAST_PLACES_TOGETHER = 64, 512
 
 
 class Sliding(NamedTuple):
-    """Where the windows lie. `padding` is the steps before and after, or "same" with a stride."""
+    """Where the windows lie. `padding` is the steps before and after, or "same" with a stride.
+
+    Those steps are zeros or, with `replicates`, copies of the nearest real step.
+    """
 
     size: int
     stride: int
     dilation: int
     padding: tuple[int, int] | str
+    replicates: bool = False
 
     @classmethod
     def checked(cls, size: int, stride: int, dilation: int, padding: Padding) -> Sliding:
@@ -70,7 +74,7 @@ class Sliding(NamedTuple):
 
     def place(self, steps: int) -> tuple[int, int]:
         """The step at which the first window starts, and how many windows there are."""
-        size, stride, dilation, padding = self
+        size, stride, dilation, padding, _ = self
         span = (size - 1) * dilation + 1
         if not steps:
             return 0, 0
@@ -93,10 +97,14 @@ class Convolver:
         self._together = 1 if last_only else _steps_together(layers, sliding)
 
     def __call__(self, x: Floats) -> Floats:
-        size, stride, dilation, _ = self._sliding
+        size, stride, dilation, _, replicates = self._sliding
         start, count = self._sliding.place(len(x))
         if self._last_only and count:
             start, count = start + (count - 1) * stride, 1
+        if replicates and count:
+            end = start + (count - 1) * stride + self._sliding.span
+            if start < 0 or end > len(x):
+                x, start = x.take(np.arange(start, end), 0, mode="clip"), 0
         together, rows = self._together, x.shape[1]
         if together == 1 or count * rows < _LEAST_PLACES_TOGETHER:
             return _convolved(self._run, x, start, count, size, stride, dilation)

@@ -47,4 +47,20 @@ static inline tinyml_array tinyml_make_past(tinyml_sequence *source, int steps, 
     return array;
 }
 
+/* The same, but the first row fills `past`. One more float, after the rows, says that it has. */
+static inline tinyml_array tinyml_make_replicated_past(
+    tinyml_sequence *source, int steps, float *past
+) {
+    const size_t width = (size_t)source->width;
+    float *filled = past + (size_t)steps * width;
+    const tinyml_array array = tinyml_make_past(source, steps, past);
+    if (source->status == TINYML_DONE && *filled < 1) {
+        for (float *row = past; row < filled - width; row += width) {
+            tinyml_copy(row, filled - width, width);
+        }
+        *filled = 1;
+    }
+    return array;
+}
+
 #endif

@@ -49,7 +49,7 @@ static inline tinyml_pool tinyml_make_pool(
 }
 
 static inline tinyml_windows tinyml_whole_window(const tinyml_sequence *source) {
-    tinyml_windows windows = {source->steps, 1, 1, 0, 1};
+    tinyml_windows windows = {source->steps, 1, 1, 0, 1, 0};
     return windows;
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
     int size, stride, dilation;
     int first, count; /* The step at which the first starts, and how many there are. */
+    int replicates; /* Whether padding is the nearest real step. */
 } tinyml_windows;
 
 /* `before` and `after` are steps of padding. */
@@ -14,7 +15,8 @@ static inline tinyml_windows tinyml_padded_windows(
     const tinyml_sequence *source, int size, int stride, int dilation, int before, int after
 ) {
     const int spare = source->steps + before + after - ((size - 1) * dilation + 1);
-    tinyml_windows windows = {size, stride, dilation, -before, spare < 0 ? 0 : spare / stride + 1};
+    const int count = spare < 0 ? 0 : spare / stride + 1;
+    tinyml_windows windows = {size, stride, dilation, -before, count, 0};
     return windows;
 }
 
@@ -24,7 +26,12 @@ static inline tinyml_windows tinyml_same_windows(
 ) {
     const int count = (source->steps + stride - 1) / stride;
     const int padding = (count - 1) * stride + size - source->steps;
-    tinyml_windows windows = {size, stride, 1, padding > 0 ? -(padding / 2) : 0, count};
+    tinyml_windows windows = {size, stride, 1, padding > 0 ? -(padding / 2) : 0, count, 0};
+    return windows;
+}
+
+static inline tinyml_windows tinyml_replicating(tinyml_windows windows) {
+    windows.replicates = 1;
     return windows;
 }
 
@@ -33,7 +40,9 @@ static inline int tinyml_step_in_window(
     const tinyml_windows *windows, const tinyml_sequence *source, int window, int place
 ) {
     const int step = windows->first + window * windows->stride + place * windows->dilation;
-    return step >= 0 && step < source->steps ? step : -1;
+    if (step >= 0 && step < source->steps) return step;
+    if (!windows->replicates) return -1;
+    return step < 0 ? 0 : source->steps - 1;
 }
 
 #endif

@@ -157,11 +157,11 @@ class SequenceClassifier(SequenceEstimator, Classifier):
         refit: bool,
     ) -> tuple[SequenceModel, Labels]:
         path = fit_softmax(training, held, len(coding), refit)
-        return path.added_to(model) if path else model, coding
+        return path.added_to(model, training.padding_mode) if path else model, coding
 
     def _ended(self, model: SequenceModel, coding: Labels) -> Network:
         last: Any = model.layers[-1]
-        if model.linear_path or not isinstance(last, Dense):
+        if model.linear_path or not isinstance(last, Dense) or last.quantization:
             return model.with_ending(Rescale(len(coding), activation="softmax", dtype=last.dtype))
         head = Dense.from_weights(last.weight, last.bias, "softmax")
         return replace(model, layers=(*model.layers[:-1], head)).network

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import replace
 from itertools import count
@@ -12,8 +13,8 @@ import numpy as np
 from tinyml.models.estimators.base import Estimator
 from tinyml.models.estimators.sequence import evidence
 from tinyml.models.estimators.sequence.inputs import Places, as_batch, ragged_items
-from tinyml.models.estimators.sequence.linear_path.lags import Lagged
-from tinyml.models.estimators.sequence.model import SequenceModel, normaliser, predict
+from tinyml.models.estimators.sequence.linear_path.lags import Lagged, padding_mode_for
+from tinyml.models.estimators.sequence.model import SequenceModel, length_range, normaliser, predict
 from tinyml.models.estimators.sequence.scaling import (
     standard_scaling,
     unit_scaling,
@@ -22,6 +23,7 @@ from tinyml.models.estimators.sequence.scaling import (
 from tinyml.models.estimators.sequence.settings import OF_NEW_NETWORKS, Settings
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.network import Network
+from tinyml.models.layers.network.predictor import checked_window
 from tinyml.models.layers.recurrent import Recurrent
 from tinyml.models.training.chain import precision_of
 from tinyml.models.training.examples import Examples
@@ -157,8 +159,9 @@ class SequenceEstimator(Settings, Estimator):
             if held is None:
                 own, held = data.split(self._held_out(data, fraction))
             if held is not None:
+                mode = padding_mode_for(model, data.places.batch)
                 first, last = (
-                    Lagged(self._examples(it, model, coding), model) for it in (own, held)
+                    Lagged(self._examples(it, model, coding), model, mode) for it in (own, held)
                 )
                 refit = validation_data is None
                 model, coding = self._add_linear_path(model, coding, first, last, refit)
@@ -222,10 +225,7 @@ class SequenceEstimator(Settings, Estimator):
         batch = data.places.batch
         if fitted and self.network is None:
             model = model.with_scaling(with_new_columns(model.scaling, batch, data.rows))
-        if isinstance(model.window, int):
-            model = replace(model, window=max(model.window, _longest(data)))
-        elif model.window is not None:
-            model = replace(model, window=_longest(data))
+        model = model.also_fitted_to(batch)
         trainer = self._trainer(model, coding, seed, momentum)
         examples = self._in_order(self._examples(data, model, coding), seed, len(curve))
         [epoch] = train(trainer, [examples], Schedule(self._rate()), self._batch_size()).epochs
@@ -238,19 +238,20 @@ class SequenceEstimator(Settings, Estimator):
 
     def _start(self, data: Labelled, named: Any = None) -> tuple[SequenceModel, Any, int]:
         """The model to train, its coding, and a seed. `named` is any classes that were given."""
-        rng, batch, longest = self._rng(), data.places.batch, _longest(data)
+        rng, batch = self._rng(), data.places.batch
         if self.network is not None:
             model, coding = self._adopt(_require_plain(self.network), data, named)
             self._require_width(batch.x.shape[2], model.input_size)
-            return replace(model, window=longest), coding, int(rng.integers(2**32))
+            return model.fitted_to(batch), coding, int(rng.integers(2**32))
         coding, outputs = self._new_coding(data, named)
         features = batch.x.shape[2]
         layer = self._new_layer(features, rng)
         scaling = standard_scaling(batch, data.rows) if self.standardize else unit_scaling(features)
-        lengthen_memories(layer, longest, rng)
+        lengthen_memories(layer, length_range(batch)[1], rng)
         layers = normaliser(scaling), layer, new_head(layer, outputs, rng)
         output = "sequence" if data.places.every_step else "final"
-        return SequenceModel(layers, output, longest), coding, int(rng.integers(2**32))
+        model = SequenceModel(layers, output, None).fitted_to(batch)
+        return model, coding, int(rng.integers(2**32))
 
     def _labelled(
         self,
@@ -263,6 +264,9 @@ class SequenceEstimator(Settings, Estimator):
     ) -> Labelled:
         batch = self._batch(X, lengths, model, name)
         places = Places(batch, model.every_step if model else self._has_every_step(y))
+        if places.every_step and self.network is not None:
+            self._require_width(batch.x.shape[2], self.network.input_size)
+            _require_output_for_each_step(self.network, len(batch.x))
         weights, with_weight = places.weights(sample_weight), places.rows
         if weights is not None:
             with_weight = with_weight[weights > 0]
@@ -328,6 +332,7 @@ class SequenceEstimator(Settings, Estimator):
         self._require_fitted()
         model = self._model
         batch = self._batch(X, lengths, model)
+        model.require_within_window(batch)
         network = self.to_network() if ended else model.network
         return predict(network, batch), Places(batch, model.every_step)
 
@@ -336,6 +341,21 @@ class SequenceEstimator(Settings, Estimator):
         self._require_fitted()
         self._whole_network = self._whole_network or self._ended(self._model, self._coding)
         return self._whole_network
+
+    def quantize(self, precision: str) -> Self:
+        """A copy that predicts with `Network.quantize`'s weights. `partial_fit` refuses it."""
+        self._require_fitted()
+        return self._with_model(self._model.quantized(precision), None)
+
+    def _with_window(self, window: int | str | None) -> Self:
+        model = replace(self._model, window=window if window is None else checked_window(window))
+        return self._with_model(model, self._momentum)
+
+    def _with_model(self, model: SequenceModel, momentum: Momentum | None) -> Self:
+        other = copy.copy(self)
+        other.loss_curve_ = list(self.loss_curve_)
+        other._keep(model, self._coding, self._seed, momentum)
+        return other
 
     @property
     def layer_(self) -> Recurrent[Any]:
@@ -359,7 +379,10 @@ class SequenceEstimator(Settings, Estimator):
     def _summary(self) -> dict[str, object]:
         path = self._model.linear_path
         lines = super()._summary() | {"window": self._model.window}
-        return lines | ({"linear path": f"the last {path.weight.shape[2]} steps"} if path else {})
+        if path:
+            lines["linear path"] = f"the last {path.kernel_size} steps"
+        of_layers = self._model.network._summary().items()
+        return lines | {name: text for name, text in of_layers if name.endswith("weights")}
 
     def _to_fields(self) -> dict[str, Any]:
         fields = super()._to_fields()
@@ -400,9 +423,14 @@ class SequenceEstimator(Settings, Estimator):
         return tags
 
 
-def _longest(data: Labelled) -> int:
-    batch = data.places.batch
-    return len(batch.x) if batch.lengths is None else max(int(batch.lengths.max()), 1)
+def _require_output_for_each_step(network: Network, steps: int) -> None:
+    no_rows = np.zeros((steps, 0, network.input_size), network.dtype)
+    if (given := len(network._plan.run(no_rows, None, network._starts)[0])) != steps:
+        raise ValueError(
+            f"the network turns {steps} steps into {given}, but training needs one output for each "
+            "sequence or for each of its steps: train a Network of its layers without those that "
+            "change the number of steps, with a sample_weight of 0 at steps that have no target"
+        )
 
 
 def _require_plain(network: Any) -> Network:

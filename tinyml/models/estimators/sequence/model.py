@@ -29,7 +29,8 @@ class SequenceModel:
     """From raw readings to normalised targets, or to logits.
 
     `linear_path` reads what the first layer gives, and is added to what the last one gives.
-    `output`, `window` and `initial_state` are as a `Network` takes them.
+    `output`, `window` and `initial_state` are as a `Network` takes them. `one_length` says that
+    every training sequence had `window` steps.
     """
 
     layers: tuple[Layer, ...]
@@ -37,6 +38,7 @@ class SequenceModel:
     window: int | str | None
     initial_state: tuple[Any, ...] | None = None
     linear_path: Conv1D | None = None
+    one_length: bool = False
 
     @classmethod
     def of(cls, network: Network, layers: list[Layer]) -> Self:
@@ -76,6 +78,34 @@ class SequenceModel:
         head: Any = self.layers[-1]
         scaled = Dense.from_weights(factor * head.weight, factor * head.bias, dtype=head.dtype)
         return replace(self, layers=(*self.layers[:-1], scaled))
+
+    def quantized(self, precision: str) -> Self:
+        network = self.network.quantize(precision)
+        return replace(self.of(network, list(network.layers)), one_length=self.one_length)
+
+    def fitted_to(self, batch: Batch) -> Self:
+        """With the window of a first fit on these sequences."""
+        shortest, longest = length_range(batch)
+        return replace(self, window=longest, one_length=shortest == longest)
+
+    def also_fitted_to(self, batch: Batch) -> Self:
+        if self.window is None:
+            return self
+        new = self.fitted_to(batch)
+        if isinstance(self.window, str):  # It was unknown.
+            return new
+        one_length = self.one_length and new.one_length and new.window == self.window
+        return replace(self, window=max(self.window, length_range(batch)[1]), one_length=one_length)
+
+    def require_within_window(self, batch: Batch) -> None:
+        """A cell that always ran so many steps may count them, and go astray after the last."""
+        longest, window = length_range(batch)[1], self.window
+        if self.one_length and isinstance(window, int) and longest > window:
+            raise StepsError(
+                f"the model was trained on exactly {window} steps and may be far off on more, got "
+                f"{longest}: give it the latest, X[:, -{window}:], or use to_network().predict to "
+                "run them all"
+            )
 
     @cached_property
     def network(self) -> Network:
@@ -150,12 +180,17 @@ class SequenceModel:
         return replace(self, layers=(*self.layers[: -len(layers)], *layers))
 
     def to_fields(self) -> dict[str, Any]:
-        return {"network": self._network_of(self.layers), "linear_path": self.linear_path}
+        return {
+            "network": self._network_of(self.layers),
+            "linear_path": self.linear_path,
+            "one_length": self.one_length,
+        }
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
         network = fields.take("network", Network)
         model = cls.of(network, list(network.layers))
+        model = replace(model, one_length=fields.take("one_length", bool))
         if (path := fields.take("linear_path", Conv1D | None)) is not None:
             model = replace(model, linear_path=path)
         model.network  # noqa: B018 (it checks that the layers fit together)
@@ -169,6 +204,13 @@ def _without_steps_of(value: float, batch: Batch, dtype: FloatType) -> Batch:
         kept &= np.arange(x.shape[1]) < batch.lengths[:, None]
     kept_first = np.take_along_axis(x, (~kept).argsort(axis=1, kind="stable")[..., None], axis=1)
     return Batch(kept_first, kept.sum(axis=1), None, None, True, batch.name)
+
+
+def length_range(batch: Batch) -> tuple[int, int]:
+    """The steps of its shortest and of its longest sequence."""
+    if batch.lengths is None:
+        return len(batch.x), len(batch.x)
+    return int(batch.lengths.min()), max(int(batch.lengths.max()), 1)
 
 
 def normaliser(scaling: Floats) -> Rescale:

@@ -21,6 +21,7 @@ from tinyml.models.estimators.sequence.scaling import (
 from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.dense import Rescale
 from tinyml.models.layers.network import Network
+from tinyml.models.layers.reshaping import Sort
 from tinyml.models.training.trainer import Loss
 from tinyml.runtime.arrays import FLOAT64, Floats, as_floats, one_of, real_number, require_finite
 from tinyml.runtime.model_file.fields import Fields
@@ -75,8 +76,7 @@ class SequenceRegressor(SequenceEstimator, Regressor):
         """Shaped as y was, with a last axis added for a list of quantiles."""
         (outputs, places), coding = self._outputs(X, lengths), self._coding
         if coding.quantile_count:
-            # Quantiles that cross are put in order, which never raises their loss.
-            outputs = np.sort(outputs.reshape(*outputs.shape[:-1], -1, coding.quantile_count))
+            outputs = outputs.reshape(*outputs.shape[:-1], -1, coding.quantile_count)
         if coding.is_scalar:
             outputs = outputs.squeeze(1 + places.every_step)
         predicted: Floats = places.like(X, outputs)
@@ -102,7 +102,7 @@ class SequenceRegressor(SequenceEstimator, Regressor):
             losses: Floats = np.maximum(levels * under, (levels - 1) * under).mean(axis=2)
             return np.asarray(np.average(losses, 0, weights))
 
-        ours = pinball(np.sort(predicted.reshape(*truth.shape, -1)))
+        ours = pinball(predicted.reshape(*truth.shape, -1))
         constant = pinball(np.quantile(truth, levels, axis=0).T)
         return float(1 - np.divide(ours, constant, out=np.sign(ours), where=constant > 0).mean())
 
@@ -158,6 +158,8 @@ class SequenceRegressor(SequenceEstimator, Regressor):
                 f"the network has {network.output_size} outputs, but y has "
                 f"{_checked(data, None).shape[1]} targets{each}"
             )
+        if isinstance(layers[-1], Sort) and layers[-1].group_size == count:
+            layers.pop()  # `_ended` puts it back.
         # A last layer that restores the targets' units lets the loss work in normalised ones.
         scaling, last = unit_scaling(targets), layers[-1]
         if isinstance(last, Rescale) and last.activation == "linear" and (last.factor > 0).all():
@@ -195,11 +197,15 @@ class SequenceRegressor(SequenceEstimator, Regressor):
         per_output = unit.repeat(coding.per_target)
         scaled = LinearPath(weight / per_output[:, None, None], bias / per_output)
         scaling = np.array([coding.scaling[0], coding.scaling[1] / unit])
-        return scaled.added_to(model), coding._replace(scaling=scaling)
+        return scaled.added_to(model, training.padding_mode), coding._replace(scaling=scaling)
 
     def _ended(self, model: SequenceModel, coding: TargetCoding) -> Network:
         offset, factor = np.repeat([coding.scaling[0], coding.deviation], coding.per_target, axis=1)
-        return model.with_ending(Rescale(len(offset), factor=factor, offset=offset))
+        in_units = Rescale(len(offset), factor=factor, offset=offset)
+        if coding.per_target == 1:
+            return model.with_ending(in_units)
+        # Quantiles that cross are put in order, which never raises their loss.
+        return model.with_ending(in_units, Sort(len(offset), coding.per_target))
 
     def _to_fields(self) -> dict[str, Any]:
         fields, (scaling, is_scalar, count) = super()._to_fields(), self._coding

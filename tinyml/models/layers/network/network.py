@@ -39,6 +39,9 @@ class Network(Predictor, Savable):
         """The same network, but for these of its fields."""
         return self._from_fields(Fields(self._to_fields() | fields))
 
+    def _with_window(self, window: int | str | None) -> Network:
+        return self._with(window=window)
+
     def quantize(self, precision: str) -> Network:
         """A faster, smaller copy, whose weights are "int16" or "int8". It computes in float32.
 

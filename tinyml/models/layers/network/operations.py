@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 from tinyml.models.layers.convolution import Conv1D
 from tinyml.models.layers.dense import Stepwise
 from tinyml.models.layers.masking import Masking
-from tinyml.models.layers.normalization import LayerNorm
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.reshaping import Flatten, LastStep, Reshape, Select, Slice1D
-from tinyml.models.layers.residual import Layer, Residual
+from tinyml.models.layers.reshaping import Flatten, LastStep, Reshape, Slice1D
+from tinyml.models.layers.residual import Layer, PerStep, Residual
 
 
 class Operation(NamedTuple):
@@ -42,7 +41,7 @@ class Operation(NamedTuple):
         """Whether it treats each step alone, and so takes a vector as well."""
         if isinstance(self.layer, Residual):
             return all(inner.is_stepwise for inner in self.body + self.shortcut)
-        return isinstance(self.layer, Stepwise | LayerNorm | Select)
+        return isinstance(self.layer, PerStep)
 
     @property
     def keeps_steps(self) -> bool:

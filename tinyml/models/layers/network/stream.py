@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from tinyml._native import dense as native
-from tinyml._native.steps import add, slide
+from tinyml._native.steps import add
 from tinyml.models.layers.convolution import Conv1D
 from tinyml.models.layers.dense import run_of
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network.operations import Operation, Operations, flattened, operations_of
+from tinyml.models.layers.network.pasts import Past, ReplicatingPast
 from tinyml.models.layers.network.predictor import Predictor
 from tinyml.models.layers.network.stages import Start, dtype_after, grouped
 from tinyml.models.layers.network.states import given_starts
@@ -31,7 +32,7 @@ from tinyml.models.layers.recurrent import Recurrent
 from tinyml.models.layers.reshaping import LastStep
 from tinyml.models.layers.residual import Residual
 from tinyml.models.layers.stream import Stream, as_reading, refuse_reading
-from tinyml.runtime.arrays import Floats, FloatType, as_floats, require_finite, whole_number
+from tinyml.runtime.arrays import Floats, FloatType, require_finite, whole_number
 
 
 def streamed_operations(network: Predictor) -> Operations:
@@ -78,29 +79,6 @@ def _fits_window(operations: Operations, window: int) -> bool:
     return not spans
 
 
-class _Past:
-    """A causal convolution, and the readings in its window."""
-
-    def __init__(self, layer: Conv1D, run: native.Run, rows: int) -> None:
-        self._run, self._dilation = run, layer.dilation
-        self._held = np.zeros((rows, layer._sliding.span, layer.input_size), layer.dtype)
-        self._spare = self._held.copy()
-
-    def step(self, x: Floats) -> Floats:
-        y = self._run.step(slide(self._held, self._spare, x, self._dilation))
-        self._held, self._spare = self._spare, self._held
-        return y
-
-    def _undo(self) -> None:
-        self._held, self._spare = self._spare, self._held
-
-    def _read_state(self) -> Floats:
-        return self._held.copy()
-
-    def _write_state(self, state: Floats) -> None:
-        self._held[...] = state
-
-
 class NetworkStream(native.Relay):
     """Made by a network's `stream()`. `step(x)` takes one reading and gives the output."""
 
@@ -116,9 +94,9 @@ class NetworkStream(native.Relay):
         self._shape = () if batch_size is None else (self._rows,)
         self._turn = 0  # Which of the staggered states is the oldest.
         self._streams: list[Stream] = []
-        self._pasts: list[_Past] = []
+        self._pasts: list[Past] = []
         self._stages: list[Any] = []
-        self._holders: dict[int, Stream | _Past] = {}  # By the stage that steps them.
+        self._holders: dict[int, Stream | Past] = {}  # By the stage that steps them.
         self._branches: list[Floats] = []  # What waits while a residual block's other branch runs.
         self._skipped: Any = None  # The rows that a Masking layer has marked, if any.
         self._add_stages(operations, network.dtype, False)
@@ -154,7 +132,8 @@ class NetworkStream(native.Relay):
             elif isinstance(layer, Recurrent):
                 self._add_recurrent(operation)
             elif isinstance(layer, Conv1D) and run and layer.kernel_size > 1:
-                self._pasts.append(past := _Past(layer, run, self._rows))
+                kind = ReplicatingPast if layer._sliding.replicates else Past
+                self._pasts.append(past := kind(layer, run, self._rows))
                 self._holders[len(self._stages)] = past
                 add_stage(past.step)
             elif isinstance(layer, Masking):
@@ -238,7 +217,7 @@ class NetworkStream(native.Relay):
 
     @state.setter
     def state(self, state: Any) -> None:
-        holders: list[Stream | _Past] = [*self._streams, *self._pasts]
+        holders: list[Stream | Past] = [*self._streams, *self._pasts]
         if is_vector(state):
             like = [holder._read_state() for holder in holders]
             arrays, seen = from_vector(state, like, self.window, self._rows)
@@ -248,7 +227,7 @@ class NetworkStream(native.Relay):
             return
         count, pasts = len(self._streams), []
         if self._pasts and hasattr(state, "__len__") and len(state) == len(holders):
-            state, pasts = state[:count], list(map(_checked_past, state[count:], self._pasts))
+            state, pasts = state[:count], list(map(Past.checked_state, self._pasts, state[count:]))
         network = self.network
         self._start(given_starts(state, network._recurrent, network._starts, self.batch_size))
         for past, array in zip(self._pasts, pasts, strict=False):
@@ -271,7 +250,7 @@ class NetworkStream(native.Relay):
                 copies = (self.window or 1) * self._rows // start.shape[1]
                 stream._write_state(np.tile(start, (1, copies, 1)))
         for past in self._pasts:
-            past._write_state(np.zeros(()))
+            past.reset()
 
     def _reading(self, x: Any) -> Floats:
         return as_reading(x, (*self._shape, self.network.input_size), self.network.dtype)
@@ -306,12 +285,3 @@ def _on_rows(layer: Any) -> Callable[[Floats], Floats]:
 def _checked_copy(y: Floats) -> Floats:
     require_finite(y, "x")
     return y.copy()
-
-
-def _checked_past(given: Any, past: _Past) -> Floats:
-    like = past._read_state()
-    array = as_floats(given, "state", like.dtype)
-    if array.shape != like.shape:
-        raise ValueError(f"a convolution's state must have shape {like.shape}, got {array.shape}")
-    require_finite(array, "state")
-    return array

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinyml.models.estimators.sequence.model import SequenceModel
+from tinyml.models.estimators.sequence.model import SequenceModel, length_range
+from tinyml.models.layers.batches import Batch
 from tinyml.models.layers.convolution import Conv1D
 from tinyml.models.training.chain import precision_of
 from tinyml.models.training.examples import Examples
@@ -29,20 +30,31 @@ class LinearPath(NamedTuple):
         by_lag = matrix[1:].reshape(-1, inputs, matrix.shape[1])
         return cls(by_lag[::-1].transpose(2, 1, 0), matrix[0])
 
-    def added_to(self, new_model: SequenceModel) -> SequenceModel:
+    def added_to(self, new_model: SequenceModel, padding_mode: str) -> SequenceModel:
         """A model that gives what this path does, since its own head starts at zero."""
         dtype = precision_of(new_model.layers)
-        path = Conv1D.from_weights(self.weight, self.bias, padding="causal", dtype=dtype)
+        path = Conv1D.from_weights(
+            self.weight, self.bias, padding="causal", padding_mode=padding_mode, dtype=dtype
+        )
         return replace(new_model.with_head_times(0), linear_path=path)
+
+
+def padding_mode_for(model: SequenceModel, batch: Batch) -> str:
+    """Zeros are the training mean, from which a short sequence would seem to have jumped.
+
+    So they serve only if there are targets from the first step on, which teach the path about them.
+    """
+    return "zeros" if model.every_step or length_range(batch)[0] <= 1 else "replicate"
 
 
 class Lagged:
     """Examples as a table: for each target, a 1 and then the normalised steps, the latest first.
 
-    Steps before a sequence's start are zeros. The table is only ever made a part at a time.
+    `padding_mode` fills the steps before a sequence's start. The table is made a part at a time.
     """
 
-    def __init__(self, examples: Examples, model: SequenceModel) -> None:
+    def __init__(self, examples: Examples, model: SequenceModel, padding_mode: str) -> None:
+        self.padding_mode = padding_mode
         self._batch, self._scaling = examples.batch, model.scaling
         lengths, (steps, _, self.inputs) = self._batch.lengths, self._batch.x.shape
         known = ~np.isnan(examples.targets[:, examples.rows, 0])
@@ -61,7 +73,8 @@ class Lagged:
         features = np.ones((len(times), 1 + lags * self.inputs))
         steps = features[:, 1:].reshape(len(times), lags, self.inputs)  # A view.
         steps[...] = self._batch.x[np.maximum(times, 0), self.rows[places, None]]
-        steps[times < 0] = self._scaling[0]
+        # An empty sequence has no first step to replicate.
+        steps[times < 0 if self.padding_mode == "zeros" else times[:, 0] < 0] = self._scaling[0]
         if not np.isfinite(steps).all():
             raise self._batch.not_finite_error()
         steps -= self._scaling[0]

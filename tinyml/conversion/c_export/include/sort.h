@@ -1,6 +1,6 @@
-/* Each row is groups of quantiles. Those that cross are put in order, as in Python. */
-#ifndef TINYML_QUANTILES_H
-#define TINYML_QUANTILES_H
+/* Each row in rising order, within each group of its columns. */
+#ifndef TINYML_SORT_H
+#define TINYML_SORT_H
 
 #include "sequence.h"
 
@@ -8,10 +8,10 @@ typedef struct {
     tinyml_sequence out;
     int group_size;
     float *y;
-} tinyml_quantiles;
+} tinyml_sort;
 
-static inline const float *tinyml_quantiles_row(tinyml_sequence *self, int step) {
-    tinyml_quantiles *layer = (tinyml_quantiles *)self;
+static inline const float *tinyml_sort_row(tinyml_sequence *self, int step) {
+    tinyml_sort *layer = (tinyml_sort *)self;
     const float *x = tinyml_row(self->source, step);
     for (int i = 0; i < self->width; i++) {
         int place = i;
@@ -23,11 +23,11 @@ static inline const float *tinyml_quantiles_row(tinyml_sequence *self, int step)
     return layer->y;
 }
 
-static inline tinyml_quantiles tinyml_make_quantiles(
+static inline tinyml_sort tinyml_make_sort(
     tinyml_sequence *source, int group_size, float *y
 ) {
-    tinyml_quantiles layer = {
-        tinyml_derive(tinyml_quantiles_row, source, source->steps, source->width), group_size, y
+    tinyml_sort layer = {
+        tinyml_derive(tinyml_sort_row, source, source->steps, source->width), group_size, y
     };
     return layer;
 }
