@@ -75,8 +75,8 @@ if TYPE_CHECKING:
     from tinyml.models.layers.reshaping import Repeat as Repeat
     from tinyml.models.layers.reshaping import Reshape as Reshape
     from tinyml.models.layers.reshaping import Select as Select
-    from tinyml.models.layers.reshaping import Sort as Sort
     from tinyml.models.layers.reshaping import Slice1D as Slice1D
+    from tinyml.models.layers.reshaping import Sort as Sort
     from tinyml.models.layers.residual import Residual as Residual
     from tinyml.problems.lstm import solve_lstm as solve_lstm
     from tinyml.problems.softmax import solve_softmax as solve_softmax

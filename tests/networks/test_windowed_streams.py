@@ -161,3 +161,10 @@ def test_a_kept_network_and_stream_state_of_version_2(cases_dir):
     for name, stream in (("replayed", model.stream()), ("staggered", staggered.stream())):
         stream.state = case[f"{name}_state"]
         np.testing.assert_allclose(stream.step([1, 2, 3]), case[f"{name}_next"], atol=1e-12)
+
+
+def test_a_window_too_long_to_stagger_holds_only_its_readings():
+    model, x = tinyml.Network([lstm(3, 64)], window=2**20), readings(1, 3)[0]
+    stream = model.stream()
+    np.testing.assert_allclose([stream.step(it) for it in x][-1], model.predict(x))
+    assert stream.state.size < 4 * 2**20

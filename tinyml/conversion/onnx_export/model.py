@@ -12,15 +12,13 @@ from tinyml import __version__
 from tinyml.conversion.onnx_export.graph import BY_ROW, BY_STEP, VECTOR, Graph, Value
 from tinyml.conversion.onnx_export.layers import OnnxWriter, by_row
 from tinyml.conversion.walk import as_network, state_arrays, walk
-from tinyml.models.layers.convolution import Conv1D
-from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Network
 from tinyml.models.layers.network.operations import Operation, flattened
 from tinyml.models.layers.network.signature import BATCH, FEATURES, STEPS, Output, Signature
 from tinyml.models.layers.network.states import state_columns
+from tinyml.models.layers.network.stream import carries_on
 from tinyml.models.layers.quantization import require_full_precision
-from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.reshaping import Flatten, LastStep
+from tinyml.models.layers.reshaping import Flatten
 from tinyml.models.layers.residual import leaves
 from tinyml.runtime.arrays import Indices, float_type
 from tinyml.runtime.replacing import replacing
@@ -60,15 +58,8 @@ def _with_states(network: Network, signature: Signature) -> Signature:
     if not network._recurrent:
         raise ValueError("state=True needs a recurrent layer, and this model has none")
     for operation in flattened(network._operations):
-        layer = operation.layer
-        if isinstance(layer, Recurrent):
-            carries = not isinstance(network._starts[operation.number], int)
-        elif isinstance(layer, Conv1D):
-            carries = layer._sliding.is_causal
-        else:
-            carries = operation.is_stepwise or isinstance(layer, Masking | LastStep)
-        if not carries:
-            raise ValueError(f"state=True cannot carry {layer} from one call to the next")
+        if not carries_on(operation, network._starts):
+            raise ValueError(f"state=True cannot carry {operation.layer} from one call to the next")
     results = [it for it in signature.outputs if not it.of_states]
     states, firsts = state_arrays(network), state_arrays(network, "0")
     taken = {it.name for it in states + firsts}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from tinyml.models.estimators.base import Classifier, accuracy
-from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
-from tinyml.models.estimators.sequence.inputs import ragged_items
+from tinyml.models.estimators.sequence.estimator import SequenceEstimator
+from tinyml.models.estimators.sequence.inputs import Labelled, ragged_items
 from tinyml.models.estimators.sequence.linear_path.lags import Lagged
 from tinyml.models.estimators.sequence.linear_path.logits import fit_softmax
 from tinyml.models.estimators.sequence.model import SequenceModel

@@ -6,13 +6,17 @@ import copy
 import math
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from tinyml.models.estimators.base import Estimator
 from tinyml.models.estimators.sequence import evidence
-from tinyml.models.estimators.sequence.inputs import Places, as_batch, ragged_items
+from tinyml.models.estimators.sequence.given_networks import (
+    require_output_for_each_step,
+    require_plain,
+)
+from tinyml.models.estimators.sequence.inputs import Labelled, Places, as_batch, ragged_items
 from tinyml.models.estimators.sequence.linear_path.lags import Lagged, padding_mode_for
 from tinyml.models.estimators.sequence.model import SequenceModel, length_range, normaliser, predict
 from tinyml.models.estimators.sequence.scaling import (
@@ -31,7 +35,7 @@ from tinyml.models.training.initial import lengthen_memories, new_head
 from tinyml.models.training.loop import History, train
 from tinyml.models.training.schedules import Schedule
 from tinyml.models.training.trainer import DivergenceError, Loss, Momentum, Trainer
-from tinyml.runtime.arrays import Floats, Indices, as_floats, float_type, one_of, real_number
+from tinyml.runtime.arrays import Floats, as_floats, float_type, one_of, real_number
 from tinyml.runtime.model_file.fields import Fields
 
 if TYPE_CHECKING:
@@ -41,28 +45,6 @@ if TYPE_CHECKING:
 _DIVERGED = 25
 # PyTorch's rate for AdamW. The usual one would shake trained weights out of their minimum.
 _FINE_TUNING_RATE = 0.001
-
-
-class Labelled(NamedTuple):
-    """A batch, with `y` and its weights for each place, and the rows to use."""
-
-    places: Places
-    y: Any
-    weights: Floats | None
-    rows: Indices
-
-    @property
-    def chosen_places(self) -> Indices:
-        """Those in `rows` that have any weight."""
-        chosen = np.zeros(self.places.batch.rows, bool)
-        chosen[self.rows] = True
-        chosen = chosen[self.places.rows]
-        return np.flatnonzero(chosen if self.weights is None else chosen & (self.weights > 0))
-
-    def split(self, held: np.ndarray[Any, Any]) -> tuple[Labelled, Labelled | None]:
-        if not held.any():
-            return self, None
-        return self._replace(rows=self.rows[~held]), self._replace(rows=self.rows[held])
 
 
 class SequenceEstimator(Settings, Estimator):
@@ -125,7 +107,7 @@ class SequenceEstimator(Settings, Estimator):
             raise TypeError(f"{fixed[0]} cannot be set, since the network has its own")
         settings = {"learning_rate": _FINE_TUNING_RATE} | settings
         estimator = cls(network=network, freeze=freeze, **settings)
-        _require_plain(network)
+        require_plain(network)
         return estimator
 
     def fit(
@@ -240,7 +222,7 @@ class SequenceEstimator(Settings, Estimator):
         """The model to train, its coding, and a seed. `named` is any classes that were given."""
         rng, batch = self._rng(), data.places.batch
         if self.network is not None:
-            model, coding = self._adopt(_require_plain(self.network), data, named)
+            model, coding = self._adopt(require_plain(self.network), data, named)
             self._require_width(batch.x.shape[2], model.input_size)
             return model.fitted_to(batch), coding, int(rng.integers(2**32))
         coding, outputs = self._new_coding(data, named)
@@ -266,7 +248,7 @@ class SequenceEstimator(Settings, Estimator):
         places = Places(batch, model.every_step if model else self._has_every_step(y))
         if places.every_step and self.network is not None:
             self._require_width(batch.x.shape[2], self.network.input_size)
-            _require_output_for_each_step(self.network, len(batch.x))
+            require_output_for_each_step(self.network, len(batch.x))
         weights, with_weight = places.weights(sample_weight), places.rows
         if weights is not None:
             with_weight = with_weight[weights > 0]
@@ -277,7 +259,7 @@ class SequenceEstimator(Settings, Estimator):
 
     def _has_every_step(self, y: Any) -> bool:
         if self.network is not None:
-            return _require_plain(self.network).output == "sequence"
+            return require_plain(self.network).output == "sequence"
         output = one_of(self.output, "output", ("auto", "final", "sequence"))
         if output != "auto":
             return output == "sequence"
@@ -421,28 +403,3 @@ class SequenceEstimator(Settings, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
-
-
-def _require_output_for_each_step(network: Network, steps: int) -> None:
-    no_rows = np.zeros((steps, 0, network.input_size), network.dtype)
-    if (given := len(network._plan.run(no_rows, None, network._starts)[0])) != steps:
-        raise ValueError(
-            f"the network turns {steps} steps into {given}, but training needs one output for each "
-            "sequence or for each of its steps: train a Network of its layers without those that "
-            "change the number of steps, with a sample_weight of 0 at steps that have no target"
-        )
-
-
-def _require_plain(network: Any) -> Network:
-    """One array in and the last layer's output out, though an import's axes may be in any order."""
-    if not isinstance(network, Network):
-        raise TypeError(f"network must be a tinyml.Network, not {type(network).__name__}")
-    output, *others = network.signature.outputs
-    whole = output.is_in_order and output.columns.size == network.output_size
-    chained = any(isinstance(state, int) for state in network.initial_state)
-    if others or output.of_states or not whole or network.signature.state_inputs or chained:
-        raise ValueError(
-            "only a network whose one output is its last layer's can be trained, and not one "
-            "that takes, gives or passes on states"
-        )
-    return network

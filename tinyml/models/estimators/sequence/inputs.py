@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,3 +111,25 @@ class Places:
         if self.every_step and ragged_items(X) is not None:
             return [row[:length] for row, length in zip(results, self._lengths, strict=True)]
         return results
+
+
+class Labelled(NamedTuple):
+    """A batch, with `y` and its weights for each place, and the rows to use."""
+
+    places: Places
+    y: Any
+    weights: Floats | None
+    rows: Indices
+
+    @property
+    def chosen_places(self) -> Indices:
+        """Those in `rows` that have any weight."""
+        chosen = np.zeros(self.places.batch.rows, bool)
+        chosen[self.rows] = True
+        chosen = chosen[self.places.rows]
+        return np.flatnonzero(chosen if self.weights is None else chosen & (self.weights > 0))
+
+    def split(self, held: np.ndarray[Any, Any]) -> tuple[Labelled, Labelled | None]:
+        if not held.any():
+            return self, None
+        return self._replace(rows=self.rows[~held]), self._replace(rows=self.rows[held])

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from tinyml.models.estimators.base import Regressor, r2_score
-from tinyml.models.estimators.sequence.estimator import Labelled, SequenceEstimator
+from tinyml.models.estimators.sequence.estimator import SequenceEstimator
+from tinyml.models.estimators.sequence.inputs import Labelled
 from tinyml.models.estimators.sequence.linear_path.lags import Lagged, LinearPath
 from tinyml.models.estimators.sequence.linear_path.ridge import deviation_of, fit_ridge
 from tinyml.models.estimators.sequence.model import SequenceModel

@@ -11,6 +11,7 @@ from tinyml.models.layers.network.replay import ReplayStream
 from tinyml.models.layers.network.signature import FEATURES, STEPS, Signature
 from tinyml.models.layers.network.stream import NetworkStream, steps_singly
 from tinyml.models.layers.residual import Layer, Residual
+from tinyml.runtime.arrays import whole_number
 from tinyml.runtime.model_file.fields import Fields, Savable
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ class Network(Predictor, Savable):
         network's own window, and None carries the state for ever.
         """
         steps = self._window_for(window, "stream(window={})")
-        if steps is None or (self._only_steps in (None, 1) and steps_singly(self, steps)):
+        rows = 1 if batch_size is None else whole_number(batch_size, "batch_size")
+        if steps is None or (self._only_steps in (None, 1) and steps_singly(self, steps, rows)):
             return NetworkStream(self, batch_size, steps)
         return ReplayStream(self, batch_size, steps)
 

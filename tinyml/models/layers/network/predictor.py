@@ -46,7 +46,8 @@ class Predictor:
         if output not in OUTPUTS:
             raise ValueError(f"output must be 'final', 'last' or 'sequence', got {output!r}")
         self.output, self.batch_first = output, bool(batch_first)
-        self._window = window if window in (None, UNKNOWN) else checked_window(window)
+        is_unknown = isinstance(window, str) and window == UNKNOWN
+        self._window = window if window is None or is_unknown else checked_window(window)
         self._operations = operations = operations_of(self.layers, output)
         self.input_size, self.output_size = operations[0].inputs, operations[-1].outputs
         dtypes = (it.dtype for it in leaves(self.layers) if it.dtype is not None)
@@ -60,8 +61,7 @@ class Predictor:
 
     def _adopt(self, signature: Signature) -> None:
         """Take and give another program's shapes."""
-        width = sum(layer._state_rows * layer.hidden_size for layer in self._recurrent)
-        signature.require_fit(self.output_size, width, self._gives_steps)
+        signature.require_fit(self.output_size, self._state_width, self._gives_steps)
         self._signature, self.batch_first = signature, signature.batch_first
 
     @property
@@ -163,6 +163,11 @@ class Predictor:
             values, columns = self._signature.arrange_states(state, rows or 1)
             return starts_with(values, columns, self._recurrent, self._starts)
         return given_starts(state, self._recurrent, self._starts, rows)
+
+    @property
+    def _state_width(self) -> int:
+        """The numbers in all of one sequence's states."""
+        return sum(layer._state_rows * layer.hidden_size for layer in self._recurrent)
 
     @property
     def _only_steps(self) -> int | None:

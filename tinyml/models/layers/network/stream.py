@@ -34,6 +34,9 @@ from tinyml.models.layers.residual import Residual
 from tinyml.models.layers.stream import Stream, as_reading, refuse_reading
 from tinyml.runtime.arrays import Floats, FloatType, require_finite, whole_number
 
+# Past this many numbers in its states, a stream keeps the readings and runs them again.
+_MOST_STAGGERED_NUMBERS = 2**26
+
 
 def streamed_operations(network: Predictor) -> Operations:
     """Where the output has a step for each reading, a stream gives only the latest."""
@@ -42,27 +45,34 @@ def streamed_operations(network: Predictor) -> Operations:
     return network._operations
 
 
-def steps_singly(network: Predictor, window: int) -> bool:
+def steps_singly(network: Predictor, window: int, rows: int) -> bool:
     """Whether a `NetworkStream` can serve this window."""
+    if window * rows * network._state_width > _MOST_STAGGERED_NUMBERS:
+        return False
     operations = streamed_operations(network)
     return _obstacle(operations, network._starts) is None and _fits_window(operations, window)
+
+
+def carries_on(operation: Operation, starts: list[Start]) -> bool:
+    """Whether a state of its own holds all that it needs of the steps in earlier calls."""
+    layer = operation.layer
+    if isinstance(layer, Recurrent):
+        return not isinstance(starts[operation.number], int)
+    if isinstance(layer, Conv1D):
+        return layer._sliding.is_causal
+    return operation.is_stepwise or isinstance(layer, Masking | LastStep)
 
 
 def _obstacle(operations: Operations, starts: list[Start]) -> Operation | None:
     """The first operation that needs more than the steps so far and a state."""
     for operation in flattened(operations):
-        layer = operation.layer
-        if isinstance(layer, Recurrent):
-            start = starts[operation.number]
-            # At a skipped step the output is h, which is zero before the first only from zeros.
-            steps = not (layer.bidirectional or isinstance(start, int)) and (
-                start is None or not operation.masked
-            )
-        elif isinstance(layer, Conv1D):
-            steps = layer._sliding.is_causal
-        else:
-            steps = operation.is_stepwise or isinstance(layer, Masking | LastStep)
-        if not steps:
+        if not carries_on(operation, starts):
+            return operation
+        # At a skipped step the output is h, which is zero before the first only from zeros.
+        is_recurrent = isinstance(operation.layer, Recurrent)
+        if is_recurrent and operation.masked and starts[operation.number] is not None:
+            return operation
+        if is_recurrent and operation.layer.bidirectional:
             return operation
     return None
 
