@@ -61,6 +61,18 @@ def test_an_estimator_of_version_1_is_given_its_window(cli, cases_dir, tmp_path)
     np.testing.assert_array_equal(model.classes_, tinyml.load(source).classes_)
 
 
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_an_exported_estimator_is_fine_tuned(bidirectional, tmp_path):
+    pytest.importorskip("onnx")
+    y = X[:, -1, 0] + 20
+    settings = {"bidirectional": bidirectional, "linear_path": True, "early_stopping": False}
+    model = tinyml.SequenceRegressor(hidden_size=4, max_epochs=3, random_state=0, **settings)
+    tinyml.to_onnx(model.fit(X, y + X[:, 0, 1] ** 2 / 4), path := tmp_path / "model.onnx")
+    tuned = tinyml.SequenceRegressor.from_network(tinyml.from_onnx(path), max_epochs=0).fit(X, y)
+    assert "linear path" in tuned._summary()
+    np.testing.assert_allclose(tuned.predict(X), model.predict(X), atol=1e-4)
+
+
 def test_fine_tuning_names_a_change_in_the_number_of_steps():
     network = tinyml.Network([tinyml.GRU(2, 3), tinyml.Slice1D(-2), tinyml.Dense(3, 2)], "sequence")
     for y in X, X[:, -2:]:

@@ -95,6 +95,14 @@ def test_more_steps_than_the_only_length_of_training_are_refused(tmp_path):
     assert ragged.predict(longer).shape == (len(longer),)
 
 
+def test_the_paths_quantiles_follow_the_sample_weights():
+    X = np.random.default_rng(0).normal(size=(200, 3, 2))
+    y, trusted = 3 * X[:, -1, 0], np.arange(200) % 4 == 0
+    model = SequenceRegressor(loss="quantile", linear_path=True, **QUICK | {"max_epochs": 0})
+    model.fit(X, np.where(trusted, y, y + 5), sample_weight=trusted + 0.01)
+    assert abs(np.median(model.predict(X) - y)) < 0.1
+
+
 def test_partial_fit_goes_on_from_the_path():
     _, X, y = drifting()
     model = SequenceRegressor(**QUICK).fit(X[:700], y[:700]).partial_fit(X[700:900], y[700:900])

@@ -14,7 +14,8 @@ from tinyml.models.layers.dense import Dense, Rescale
 from tinyml.models.layers.masking import Masking
 from tinyml.models.layers.network import Layer, Network
 from tinyml.models.layers.recurrent import Recurrent
-from tinyml.models.layers.residual import Residual
+from tinyml.models.layers.reshaping import LastStep
+from tinyml.models.layers.residual import Residual, leaves
 from tinyml.models.layers.sequences import StepsError
 from tinyml.models.training.chain import Chain, is_trainable, precision_of, require_trainable
 from tinyml.runtime.arrays import Floats, FloatType, as_floats
@@ -43,11 +44,11 @@ class SequenceModel:
     @classmethod
     def of(cls, network: Network, layers: list[Layer]) -> Self:
         """A network with `layers` for its own. It may be one that `with_ending` made."""
-        path = None
+        path: Conv1D | None = None
         if len(layers) == 2 and isinstance(layers[0], Rescale) and isinstance(layers[1], Residual):
-            first, *others = layers[1].shortcut or [None]
-            if isinstance(first, Conv1D) and first.activation == "linear" and not others:
-                layers, path = [layers[0], *layers[1].layers], first
+            match _unpicked(layers[1].shortcut, network.output):
+                case [Conv1D(activation="linear") as path]:
+                    layers = [layers[0], *_unpicked(layers[1].layers, network.output)]
         states = network.initial_state
         given = states if any(state is not None for state in states) else None
         return cls(tuple(layers), network.output, network._window, given, path)
@@ -195,6 +196,16 @@ class SequenceModel:
             model = replace(model, linear_path=path)
         model.network  # noqa: B018 (it checks that the layers fit together)
         return model
+
+
+def _unpicked(branch: tuple[Layer, ...], output: str) -> list[Layer]:
+    """Without the `LastStep` of an import, where the network would take that step anyway."""
+    two_way = any(getattr(layer, "bidirectional", False) for layer in leaves(branch))
+    return [
+        layer
+        for layer in branch
+        if not (isinstance(layer, LastStep) and output == "final" and (layer.final or not two_way))
+    ]
 
 
 def _without_steps_of(value: float, batch: Batch, dtype: FloatType) -> Batch:

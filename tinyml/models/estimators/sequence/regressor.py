@@ -104,7 +104,7 @@ class SequenceRegressor(SequenceEstimator, Regressor):
             return np.asarray(np.average(losses, 0, weights))
 
         ours = pinball(predicted.reshape(*truth.shape, -1))
-        constant = pinball(np.quantile(truth, levels, axis=0).T)
+        constant = pinball(_quantiles_of(truth, levels, weights))
         return float(1 - np.divide(ours, constant, out=np.sign(ours), where=constant > 0).mean())
 
     def partial_fit(
@@ -194,7 +194,7 @@ class SequenceRegressor(SequenceEstimator, Regressor):
             unit = np.maximum(deviation_of(residuals, robust), _LEAST_RESIDUAL)
         weight, bias = (it.repeat(coding.per_target, axis=0) for it in path)
         if loss.name == "quantile":
-            bias = bias + np.quantile(residuals, loss.quantiles, axis=0).T.ravel()
+            bias = bias + _quantiles_of(residuals, loss.quantiles, training.weights).ravel()
         per_output = unit.repeat(coding.per_target)
         scaled = LinearPath(weight / per_output[:, None, None], bias / per_output)
         scaling = np.array([coding.scaling[0], coding.scaling[1] / unit])
@@ -246,6 +246,14 @@ def _checked(data: Labelled, coding: TargetCoding | None) -> Floats:
         )
     require_finite(places.spread(matrix, 0) if places.every_step else array, "y")
     return matrix
+
+
+def _quantiles_of(values: Floats, levels: ArrayLike, weights: Floats | None) -> Floats:
+    """(columns, levels): the constants with the least weighted pinball loss."""
+    order = values.argsort(axis=0)
+    so_far = (np.ones(len(values)) if weights is None else weights)[order].cumsum(axis=0)
+    places = [np.searchsorted(column / column[-1], levels) for column in so_far.T]
+    return np.take_along_axis(np.take_along_axis(values, order, 0).T, np.array(places), 1)
 
 
 def _as_batch(matrix: Floats) -> Batch:
