@@ -7,6 +7,7 @@ TESTS=${TESTS:-$(echo tests/{primitives,portability,networks,quantized,problems/
     tests/recurrent/test_{forward,gradients,lone_rows,streams}.py tests/model_file/test_saved_models.py \
     tests/softmax/test_{fused_pass,prediction,descent}.py)}
 source "$(dirname "$0")/environment.sh"
+unset OPENBLAS_CORETYPE PYTHONSAFEPATH # An emulated Python finds its own CPU, and its own build.
 
 # launcher NAME QEMU-COMMAND PROGRAM: a Python whose child processes are emulated too.
 launcher() {
