@@ -76,6 +76,9 @@ DESIGN = {
     "looks every 30min": Plant([(0.8, change(LOAD, "1h"))], 10, 60, habits={"looks": 3}),
     "short log": Plant([(0.8, change(OUTSIDE, "3h"))], days=30, further=5),
     "dropped rows": Plant([(0.8, change(LOAD, "1h"))], 10, 60, damage="rows"),
+    "afternoons, dropped rows": Plant(
+        [(0.6, change(LOAD, "1h")), (0.5, hours(15, 19))], 20, 100, damage="rows"
+    ),
     "broken sensors": Plant([(0.6, change(LOAD, "2h")), (0.4, daily(14))], damage="sensors"),
 }
 REPORTED = {

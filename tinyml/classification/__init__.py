@@ -5,6 +5,7 @@
     pace           how often a log's rows come
     resampling     readings at their own times, as whole rows
     steps          a set-point's changes as labels
+    step_labels    the sizes of labels that are steps
     examples       the rows to learn from: their labels, and which columns are inputs
     inputs         an input's sensor, and what stands in for a missing reading
     survey         each input's limits and faults in training
@@ -19,6 +20,7 @@
     decisions      a label, or the reason for holding back
     stream         the same for rows that arrive one at a time
     validation     held-out rows, and the copies that are scored on them
+    evaluation     a fitted model on rows that it has not seen
     scores         accuracy, recall, calibration and the baselines
     leaks          inputs that give the label away
     classifier     `TableClassifier`, which users call

@@ -164,7 +164,7 @@ class TableClassifier(Classifier):
         Rows from the time of training are left out, unless they are from an `other_room`. If that
         leaves none, the scores are those of `validate`.
         """
-        from tinyml.classification.validation import scores_on_unseen
+        from tinyml.classification.evaluation import scores_on_unseen
 
         self._require_fitted()
         with _warning_of_cautions() as report:
@@ -176,7 +176,7 @@ class TableClassifier(Classifier):
 
     def score(self, table: Any, y: Any = None, sample_weight: Any = None) -> float:  # type: ignore[override]
         """The accuracy on all labelled rows, for scikit-learn, which does its own split."""
-        from tinyml.classification.validation import accuracy_on_all
+        from tinyml.classification.evaluation import accuracy_on_all
 
         self._require_fitted()
         with _warning_of_cautions() as report:

@@ -124,7 +124,9 @@ def _refuse_measurement(target: str, labels: Labelled, report: Report) -> None:
 def refuse_several_logs(times: Integers, columns: Mapping[str, Column], report: Report) -> None:
     """Rows of several machines, mixed in one table, would give trends that none of them has."""
     repeats = np.flatnonzero((times[1:] == times[:-1]) & (times[1:] != NO_TIME))
-    for name, column in columns.items() if len(repeats) > 3 else ():
+    if len(repeats) <= 3:
+        return
+    for name, column in columns.items():
         values = values_of(column)
         if np.count_nonzero(np.abs(values[repeats] - values[repeats + 1]) > 0) > len(times) / 10:
             raise report.error(

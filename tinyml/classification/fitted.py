@@ -14,7 +14,8 @@ from tinyml.classification.examples import refuse_several_logs
 from tinyml.classification.pace import is_faster
 from tinyml.classification.recipe import Recipe, Rows, without_faults
 from tinyml.classification.seen import Seen
-from tinyml.classification.steps import Steps, step_sizes
+from tinyml.classification.step_labels import step_sizes
+from tinyml.classification.steps import Steps
 from tinyml.classification.table import NO_TIME, Table
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.readings.clock import Clock, spell_duration

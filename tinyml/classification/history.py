@@ -161,8 +161,9 @@ class History:
             term = Term(
                 saved.take("kind", str), *(int(saved.take(name, int)) for name in Term._fields[1:])
             )
-            places = numeric if term.kind in OF_AN_INPUT else [-1] * (term.kind in OF_THE_TIME)
-            if term.input not in places or not 0 <= term.offset < term.size <= MOST_CELLS:
+            is_of_input = term.kind in OF_AN_INPUT and term.input in numeric
+            is_of_time = term.kind in OF_THE_TIME and term.input == -1
+            if not (is_of_input or is_of_time) or not 0 <= term.offset < term.size <= MOST_CELLS:
                 raise ValueError(f"its history has an impossible term, {term}")
             terms.append(term)
         is_patient = all(0 <= each.sensor.patience <= MOST_CELLS for each in inputs)

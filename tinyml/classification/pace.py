@@ -23,7 +23,7 @@ def is_faster(times: Integers | None, pace: int) -> bool:
     if times is None:
         return False
     intervals = np.diff(np.unique(times[-_MOST_SAMPLED:]))
-    return len(intervals) > 2 and float(np.median(intervals)) < 0.6 * pace
+    return len(intervals) > 2 and usual_interval(intervals)[0] < 0.6 * pace
 
 
 def rounded_pace(pace: int, is_even: bool) -> int:

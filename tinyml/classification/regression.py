@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tinyml.classification.evaluation import labels_in, rows_with_labels
 from tinyml.classification.files import model_table
 from tinyml.classification.scores import Outcomes, Scores, all_labels, previous_labels
 from tinyml.classification.table import Table
-from tinyml.classification.validation import labels_in, rows_with_labels
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.readings.report import Report, count, quoted
 from tinyml.readings.sensors import Sensor
@@ -39,7 +39,8 @@ def probabilities_of(model: SoftmaxRegression, tables: Sequence[Table], report: 
         matrix = np.hstack(
             [Sensor(n).encode(table.columns[table.find(n)], "", about) for n in names]
         )
-        for row, column in np.argwhere(np.isnan(matrix))[:1]:
+        if np.isnan(matrix).any():
+            row, column = np.argwhere(np.isnan(matrix))[0]
             raise about.error(
                 f"{quoted(names[column])} is missing in row {row + 1}, "
                 "and a SoftmaxRegression has no rule for that; a model from 'tinyml classify' has"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinyml.classification.examples import MAX_CLASSES
-from tinyml.classification.steps import step_sizes
+from tinyml.classification.step_labels import step_sizes
 from tinyml.classification.table import NO_TIME
 from tinyml.readings.clock import Integers
 from tinyml.readings.labels import Codes, Labelled

@@ -1,4 +1,4 @@
-"""The search for a log's recipe: its terms, the rows to learn from, and the restraint."""
+"""The search for a log's recipe: its terms, the rows to learn from, and the shrinkage."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tinyml.classification.examples import Examples, Settings
 from tinyml.classification.fitted import effects_of, inputs_that_matter
 from tinyml.classification.history import OF_AN_INPUT, Term
 from tinyml.classification.recipe import Recipe, Rows
-from tinyml.classification.weights import Restraint
+from tinyml.classification.weights import Shrinkage
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.readings.deciding import is_meter
 from tinyml.readings.labels import Codes
@@ -66,7 +66,7 @@ class Search:
 
     def validate(
         self, recipe: Recipe, rows: Indices, factors: Floats | None, settings: Settings
-    ) -> tuple[Recipe, Restraint]:
+    ) -> tuple[Recipe, Shrinkage]:
         """The length of history, and the penalty, that do best on later rows."""
         assert recipe.history
         sample, weights = selection.sample_rows(self._codes[rows])
@@ -77,7 +77,7 @@ class Search:
         @cache
         def loss(longest: int, C: float, rank: int | None) -> float:
             features = matrix[:, cells <= longest]
-            return selection.validation_loss(features, codes, weights, factors, Restraint(C, rank))
+            return selection.validation_loss(features, codes, weights, factors, Shrinkage(C, rank))
 
         longest, C = int(cells.max()), float(settings.C or 10)
         rank = min(selection.RANKS, key=lambda rank: loss(longest, C, rank))
@@ -85,7 +85,7 @@ class Search:
             C = min(selection.PENALTIES, key=lambda penalty: loss(longest, penalty, rank))
         if settings.history is None:
             longest = min(np.unique(cells).tolist(), key=lambda length: loss(length, C, rank))
-        return _with_terms(recipe, [t for t in terms if t.cells <= longest]), Restraint(C, rank)
+        return _with_terms(recipe, [t for t in terms if t.cells <= longest]), Shrinkage(C, rank)
 
     def matrix(self, recipe: Recipe, rows: Indices) -> Floats:
         """Features to learn from. A meter's count and its means are blank, and so get no weight.

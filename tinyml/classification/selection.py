@@ -17,7 +17,7 @@ import numpy as np
 from tinyml.classification.history import MOST_CELLS, History, Term
 from tinyml.classification.inputs import Input
 from tinyml.classification.pace import ROUND_PACES, rounded_pace, usual_interval, usual_phase
-from tinyml.classification.weights import Restraint, fit_softmax
+from tinyml.classification.weights import Shrinkage, fit_softmax
 from tinyml.models.estimators.softmax.estimator import SoftmaxRegression
 from tinyml.readings.clock import DAY, HOUR, MINUTE, Integers, spell_duration
 from tinyml.readings.labels import Codes
@@ -56,13 +56,16 @@ def candidates(
     else:
         longest = max(round(history / step), 1)
     spans = {1, 2, 3, 4, 6, 8, *(round(span / step) for span in _SPANS)}
-    spans |= set() if history is None else {longest, longest // 2, longest // 4}
+    if history is not None:
+        spans |= {longest, longest // 2, longest // 4}
     terms = []
     for place, each in enumerate(inputs):
-        kinds = () if each.sensor.categories else ("change", "mean")
-        for kind in [*kinds, *["moved"] * (each.name == set_point)]:
-            sizes = (n for n in sorted(spans) if (kind == "mean") < n <= longest)
-            terms += [Term(kind, size, place) for size in sizes]
+        kinds = [] if each.sensor.categories else ["change", "mean"]
+        if each.name == set_point:
+            kinds.append("moved")
+        for kind in kinds:
+            shortest = 2 if kind == "mean" else 1  # The mean of one cell is the reading itself.
+            terms += [Term(kind, n, place) for n in sorted(spans) if shortest <= n <= longest]
     if step < DAY // 2 and length >= 3 * DAY:
         terms += [Term(kind, cycles) for cycles in (1, 2) for kind in ("sine", "cosine")]
         terms += [Term("after", hour) for hour in range(1, 24)]
@@ -167,7 +170,11 @@ def _expected_gains(features: Floats, offered: Floats, codes: Codes, chances: Fl
 
 
 def validation_loss(
-    features: Floats, codes: Codes, weights: Floats, factors: Floats | None, restraint: Restraint
+    features: Floats,
+    codes: Codes,
+    weights: Floats,
+    factors: Floats | None,
+    shrinkage: Shrinkage,
 ) -> float:
     """The log-loss on each of the last three fifths of the rows, after learning from all before."""
     loss, worth = 0.0, weights if factors is None else weights * factors[codes]
@@ -176,7 +183,7 @@ def validation_loss(
         if start == end or len(np.unique(codes[:start][worth[:start] > 0])) < 2:
             continue
         earlier = features[:start], codes[:start]
-        model = fit_softmax(*earlier, factors, restraint, weights[:start], _ROUGH_TOLERANCE)
+        model = fit_softmax(*earlier, factors, shrinkage, weights[:start], _ROUGH_TOLERANCE)
         logs = model.predict_log_proba(features[start:end])
         loss -= worth[start:end] @ (logs * (codes[start:end, None] == model.classes_)).sum(axis=1)
     return float(loss)

@@ -1,8 +1,7 @@
-"""Steps: a set-point's changes as labels, and the sizes of labels that are steps already."""
+"""Steps: a set-point's changes as labels."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -15,8 +14,7 @@ from tinyml.readings.cells import Column
 from tinyml.readings.clock import Clock, Integers, spell_duration
 from tinyml.readings.deciding import learn_set_point
 from tinyml.readings.faults import Hindsight
-from tinyml.readings.labels import Labelled, meaning
-from tinyml.readings.names import words
+from tinyml.readings.labels import Labelled
 from tinyml.readings.report import Report, count, quoted
 from tinyml.readings.sensors import Sensor, screen_for
 from tinyml.runtime.arrays import Floats, Indices
@@ -27,15 +25,6 @@ _FEWEST_OF_A_SIZE, _MOST_SIZES_EACH_WAY = 5, 6
 # A change over so many times the largest usual step is a glitch, or a change of regime.
 _LARGEST_STEP = 3
 _FINEST = 1e-4  # Leaves out the noise of single precision, and of converted units.
-_WORDS = {
-    word: size
-    for size, spellings in {
-        -1.0: "down,lower,decrease,reduce",
-        0.0: "hold,keep,same,stay,steady,none,no change,unchanged",
-        1.0: "up,raise,increase",
-    }.items()
-    for word in spellings.split(",")
-}
 
 
 @dataclass(frozen=True)
@@ -98,9 +87,10 @@ class Steps:
         is_small = (changes != 0) & (sizes[nearest] == 0)
         nearest[is_small] += np.sign(changes[is_small]).astype(np.intp)
         names = self.names
-        for unknown in changes[(nearest < 0) | (nearest == len(sizes))][:1]:
-            nearest[(nearest < 0) | (nearest == len(sizes))] = len(names)
-            names.append("up" if unknown > 0 else "down")
+        # A model that has only seen steps one way has no class for the other.
+        if (is_new := (nearest < 0) | (nearest == len(sizes))).any():
+            nearest[is_new] = len(names)
+            names.append("up" if changes[is_new][0] > 0 else "down")
         is_rounded = ~np.isclose(changes, sizes.take(nearest, mode="clip"), 0.05)
         if rounded := int((is_rounded & (nearest < len(sizes))).sum()):
             about.caution(f"took {count(rounded, 'change')} of a rare size for the nearest step")
@@ -171,15 +161,3 @@ def _usual_sizes(changes: Floats) -> Floats:
         if is_common and not np.isclose(sizes[at], usual, 0.05).any():
             usual.append(sizes[at])
     return np.sort(usual[:_MOST_SIZES_EACH_WAY])
-
-
-def step_sizes(labels: Sequence[str]) -> Floats | None:
-    """Each label's size, if they are steps: holding, and signed numbers or words such as `up`."""
-    sizes = []
-    for label in labels:
-        size, rest = meaning(label)
-        if rest.startswith("~") and words(label) not in _WORDS:
-            return None
-        sizes.append(_WORDS[words(label)] if rest.startswith("~") else size)
-    is_signed = min(sizes) < 0 or any(x[0] == "+" or _WORDS.get(words(x)) for x in labels)
-    return np.array(sizes) if is_signed and sizes.count(0) == 1 else None

@@ -16,7 +16,7 @@ from tinyml.classification.search import Search
 from tinyml.classification.seen import Seen, row_hashes
 from tinyml.classification.survey import survey
 from tinyml.classification.table import NO_TIME
-from tinyml.classification.weights import Restraint, fit_softmax
+from tinyml.classification.weights import Shrinkage, fit_softmax
 from tinyml.models.estimators.targets import weights_of_classes
 from tinyml.readings.clock import spell_duration
 from tinyml.readings.labels import Labelled, labelled
@@ -50,18 +50,18 @@ def _learn(
     filled, missing = recipe.filled(believed)
     recipe.report_missing(missing, report)
     factors = _class_factors(settings.class_weight, labels)
-    restraint = Restraint(1.0 if settings.C is None else float(settings.C))
+    shrinkage = Shrinkage(1.0 if settings.C is None else float(settings.C))
     if not isinstance(rows, slice):
         search = Search(believed, filled, missing, labels.codes, rows)
         recipe, rows = search.choose_terms(recipe, examples, settings)
         if settings.steps:
-            recipe, restraint = search.validate(recipe, rows, factors, settings)
-        _report_history(recipe, restraint, len(search.labelled) - len(rows), report)
+            recipe, shrinkage = search.validate(recipe, rows, factors, settings)
+        _report_history(recipe, shrinkage, len(search.labelled) - len(rows), report)
         matrix = search.matrix(recipe, rows)
     else:
         matrix = recipe.matrix(believed, filled)
     codes = labels.codes[rows]
-    estimator = fit_softmax(matrix, codes, factors, restraint)
+    estimator = fit_softmax(matrix, codes, factors, shrinkage)
     if len(estimator.classes_) < len(labels.names):
         raise report.error("a class has no row with both a time and a weight above zero")
     if is_copy:
@@ -78,7 +78,7 @@ def _learn(
         examples.steps,
         labels.names,
         labels.counts(),
-        restraint.C,
+        shrinkage.C,
         estimator.coef_,
         estimator.intercept_,
         np.array([feature.std() for feature in matrix.T]),
@@ -110,7 +110,7 @@ def _class_factors(class_weight: Any, labels: Labelled) -> Floats | None:
     return weights_of_classes(class_weight, np.array(labels.names, object), labels.counts() * 1.0)
 
 
-def _report_history(recipe: Recipe, restraint: Restraint, left_out: int, report: Report) -> None:
+def _report_history(recipe: Recipe, shrinkage: Shrinkage, left_out: int, report: Report) -> None:
     assert recipe.history
     if left_out:
         report.caution(
@@ -121,9 +121,9 @@ def _report_history(recipe: Recipe, restraint: Restraint, left_out: int, report:
     length = f"history of {spell_duration(cells * step)}" if cells else "no trend or mean helps"
     report.note(length + (f": {listed(terms, 30)}" if terms else ""))
     shared = (
-        f", and the steps share {count(restraint.rank, 'weighted sum')}" if restraint.rank else ""
+        f", and the steps share {count(shrinkage.rank, 'weighted sum')}" if shrinkage.rank else ""
     )
-    report.note(f"the penalty is C = {restraint.C:g}{shared}")
+    report.note(f"the penalty is C = {shrinkage.C:g}{shared}")
 
 
 def _suspects(

@@ -18,7 +18,7 @@ from tinyml.runtime.arrays import Floats
 _ROWS_FOR_DIRECTIONS = 5000
 
 
-class Restraint(NamedTuple):
+class Shrinkage(NamedTuple):
     C: float
     rank: int | None = None  # None gives each class weights of its own.
 
@@ -27,12 +27,12 @@ def fit_softmax(
     features: Floats,
     codes: Codes,
     factors: Floats | None,
-    restraint: Restraint,
+    shrinkage: Shrinkage,
     row_weights: Floats | None = None,
     tol: float | None = None,
 ) -> SoftmaxRegression:
     """`factors` weigh the classes. Whatever the rank, the result takes `features` as they are."""
-    C, rank = restraint
+    C, rank = shrinkage
     model = SoftmaxRegression(
         C, class_weight=None if factors is None else dict(enumerate(factors)), tol=tol
     )
