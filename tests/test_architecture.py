@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,15 @@ def test_imports_point_down(part):
     forbidden = [other for parts in RANKS[rank:] for other in parts if other != part]
     forbidden += tinyml.__all__
     assert [it for it in imports_in(part) if any(is_in(it[1], other) for other in forbidden)] == []
+
+
+def test_no_imports_run_in_a_circle():
+    def module_named(name):
+        return name if name in MODULES else name.rpartition(".")[0]
+
+    # The package's own imports are for type checkers.
+    graph = {m: set(map(module_named, imports_of(m))) for m in MODULES if m != "tinyml"}
+    assert len(list(TopologicalSorter(graph).static_order())) > len(graph)
 
 
 @pytest.mark.parametrize("part", [part for part in PARTS[2:] if not part.startswith("models")])
