@@ -22,7 +22,8 @@ def is_faster(times: Integers | None, pace: int) -> bool:
     """Whether rows mostly come at least twice in `pace`, give or take a logger's jitter."""
     if times is None:
         return False
-    intervals = np.diff(np.unique(times[-_MOST_SAMPLED:]))
+    intervals = np.diff(times[-_MOST_SAMPLED:])
+    intervals = intervals[intervals > 0]
     return len(intervals) > 2 and usual_interval(intervals)[0] < 0.6 * pace
 
 
