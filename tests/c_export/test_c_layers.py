@@ -115,7 +115,7 @@ def test_bad_input_gives_nan_and_never_a_plausible_number(program):
     for value in (np.nan, np.inf, 3e38):
         x = readings(1)[0]
         x[2] = value
-        assert np.isnan(program.predict("linear path", x, 2)).all()
+        assert np.isnan(program.predict("linear path", x, 6)).all()
     assert np.isnan(program.predict("stack", np.empty((0, 3)), 7)).all()
     assert np.isnan(program.predict("flattened", readings(1, STEPS + 1)[0], (3, 2))).all()
     rows = program.predict("Dense", [[0, 0, 0], [0, np.nan, 0], [1, 2, 3]], (3, 21))

@@ -51,14 +51,14 @@ class Chain:
         recurrent = [n for n, layer in enumerate(layers) if isinstance(layer, Recurrent)]
         # The kernels normalise in float64 as they read, so raw readings lose no precision.
         scaling = np.array([np.zeros(first.input_size), np.ones(first.input_size)])
-        scaled = 0
+        absorbed = 0  # The layers that `scaling` stands for.
         if isinstance(first, Rescale) and first.activation == "linear" and not first.offset.any():
-            scaling[0], scaling[1], scaled = first.mean, first.factor, 1
-        room = 1 + sum(getattr(layer, "num_layers", 1) for layer in layers)
-        chain = native.Chain(scaling, self.dtype, room)
+            scaling[0], scaling[1], absorbed = first.mean, first.factor, 1
+        most_stages = 1 + sum(getattr(layer, "num_layers", 1) for layer in layers)
+        chain = native.Chain(scaling, self.dtype, most_stages)
         if not recurrent and not self.every_step:
             chain.add_last_step()
-        for n, layer in enumerate(layers[scaled:], scaled):
+        for n, layer in enumerate(layers[absorbed:], absorbed):
             if isinstance(layer, Recurrent):
                 state = states[recurrent.index(n)] if states else None
                 picks = output if n == recurrent[-1] else "sequence"

@@ -142,11 +142,11 @@ class SequenceEstimator(Settings, Estimator):
                 own, held = data.split(self._held_out(data, fraction))
             if held is not None:
                 mode = padding_mode_for(model, data.places.batch)
-                first, last = (
+                earlier, later = (
                     Lagged(self._examples(it, model, coding), model, mode) for it in (own, held)
                 )
                 refit = validation_data is None
-                model, coding = self._add_linear_path(model, coding, first, last, refit)
+                model, coding = self._add_linear_path(model, coding, earlier, later, refit)
 
         model, history = self._train(model, coding, training, validation, seed)
         self._keep(model, coding, seed, None)
@@ -185,9 +185,11 @@ class SequenceEstimator(Settings, Estimator):
             report=self._report,
         )
 
-        final = history.epochs[history.kept - 1].loss / _DIVERGED if history.epochs else 0
-        if final > 1 and final > self._trainer(start, coding, seed, None).mean_loss(examples):
-            raise DivergenceError
+        kept_loss = history.epochs[history.kept - 1].loss if history.epochs else 0
+        if kept_loss > _DIVERGED:  # Only then is the start's loss worth a pass over the rows.
+            start_loss = self._trainer(start, coding, seed, None).mean_loss(examples)
+            if kept_loss > _DIVERGED * start_loss:
+                raise DivergenceError
         model = start.trained(trainer.chain)
         if held and may_keep_start and self.network is None:
             # What a network adds to the linear path by chance does harm once the readings drift.
