@@ -156,3 +156,14 @@ def test_a_quiet_night_does_not_rule_out_the_mornings_heating():
     values = 17 + np.random.default_rng(0).normal(0, 0.02, 60) + np.clip(np.arange(60) - 50, 0, 5)
     limits = learn_limits("indoor", "", values[:48], TIMES[:48])
     assert not Screen([""], [limits]).judge(TIMES[:60], values[:, None]).any()
+
+
+def test_a_small_count_is_never_stuck():
+    people = np.random.default_rng(0).integers(0, 5, ROWS).astype(float)
+    values = np.where(np.arange(ROWS) < 1500, people, 1)
+    assert faults_in(values, "people", learnt_from=people) == []
+
+
+@pytest.mark.parametrize(("rows", "hours"), [(200, 24), (ROWS, 3)])
+def test_a_short_log_allows_a_longer_rest(rows, hours):
+    assert learn_limits("x", "", room()[:rows], TIMES[:rows]).stuck_after == hours * 60 * MINUTE

@@ -25,7 +25,6 @@ from tinyml.runtime.arrays import Floats
 
 MOST_CHANNELS = 200
 _MOST_CATEGORIES = 8
-_SHORT_LOG = 3 * DAY  # It has not shown for how long a working sensor may hold still.
 
 
 class Wishes(NamedTuple):
@@ -52,10 +51,7 @@ def survey(log: Log, wishes: Wishes, report: Report) -> tuple[Grid, Rows, Reach]
         # A slow sensor may miss one reading. Inputs may be irregular, too.
         usual = np.quantile(np.diff(times), 0.9 if place else 0.5) if len(times) > 20 else 0
         slow = -(-2 * int(min(usual, 7 * DAY)) // step) - 1 if usual > 1.5 * step else 0
-        limits = sensors[place].limits
-        if len(times) and times[-1] - times[0] < _SHORT_LOG:
-            limits = limits._replace(stuck_after=max(limits.stuck_after, float(DAY)))
-        sensors[place] = replace(sensors[place], patience=max(short, slow), limits=limits)
+        sensors[place] = replace(sensors[place], patience=max(short, slow))
     grid = Grid(log.clock, step, phase, spacing, tuple(sensors))
     readings = Readings(log.times, np.hstack(channels), per_channel(sensors, "held"))
     del channels

@@ -38,6 +38,7 @@ _LEVEL_MARGIN, _AMOUNT_MARGIN = 3, 10
 _SHARE_OF_LEVEL = 0.75
 _LONGEST_GLITCH = 3  # Readings in a row, as in pyx/screening.pyx.
 _MOST_SAMPLED = 20_000
+_SMALL_COUNT = 10
 _FEWEST_READINGS = 20  # To learn how a column moves.
 # In degrees or points of humidity: more than an open window does to a room between two readings.
 _JUMP_IN_A_SHORT_LOG = 4.0
@@ -81,6 +82,8 @@ def _for_longer_than(limits: Limits, duration: int) -> Limits:
     """A few days show only part of a range, and a few hours none: the sun has yet to rise."""
     if not 0 < duration < 7 * DAY:
         return limits
+    if duration < 3 * DAY:  # Nor do they show for how long a working sensor can rest.
+        limits = limits._replace(stuck_after=max(limits.stuck_after, float(DAY)))
     if duration < DAY / 2:
         return limits._replace(low=-math.inf, high=math.inf)
     more = _LEVEL_MARGIN * (limits.most - limits.least) * (math.sqrt(7 * DAY / duration) - 1)
@@ -136,6 +139,9 @@ def _learn(
     elif not believed.all():
         limits = _around(float(values[believed].min()), float(values[believed].max()), kind)
     limits = limits._replace(jump=jump, pace=pace)
+    is_small = 0 <= limits.least <= limits.most <= _SMALL_COUNT
+    if is_small and not is_air and not (values[-_MOST_SAMPLED:] % 1).any():
+        return limits  # People, or stages, may stay as they are for any time.
     if (stuck_after := _stuck_after(values, times, changes, limits)) == math.inf:
         return limits
     recent = changes[-_MOST_SAMPLED:]
