@@ -27,6 +27,7 @@ LABELS = np.arange(60) % 3
 def usage():
     """Resident bytes, which see the kernels' own memory, and Python's live objects."""
     gc.collect()
+    sys._clear_type_cache()  # It keeps up to 4,096 names of attributes alive.
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return np.array([pages * os.sysconf("SC_PAGE_SIZE"), sys.getallocatedblocks()])
 

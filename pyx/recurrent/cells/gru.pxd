@@ -47,6 +47,7 @@ cdef inline void open_gates(
                   value(gate(style, load(sums + at + size) + load(recurrent_sums + at + size))))
             if net.reset_before:
                 store(record + RESET_OPERAND * slot, reset * load(h + r * net.unit_stride + j))
+                store(record + CANDIDATE * slot, splat(<floating>1))  # Until `update` has read it.
 
 
 cdef inline void update(
@@ -56,16 +57,15 @@ cdef inline void update(
     cdef Py_ssize_t slot = net.padded, r, j, at, unit
     cdef floating* record
     cdef Vec[floating] recurrent, g, old
+    # With `reset_before` the factor is 1. Given a branch, Clang would not fuse the multiply-add
+    # here as it does for a lone row, and their last bits would differ.
+    cdef Py_ssize_t factor = CANDIDATE if net.reset_before else RESET_GATE
     for r in range(rows):
         for j from 0 <= j < net.hidden by lanes(h):
             at, unit = r * net.gate_stride + 2 * net.hidden + j, r * net.unit_stride + j
             record = records + r * net.record_stride + j
             recurrent, old = load(recurrent_sums + at), load(h + unit)
-            if net.reset_before:
-                g = load(sums + at) + recurrent
-            else:
-                g = load(record + RESET_GATE * slot) * recurrent + load(sums + at)
-            g = value(squash(style, g))
+            g = value(squash(style, load(record + factor * slot) * recurrent + load(sums + at)))
             if taping:
                 store(record + OLD_H * slot, old)
                 store(record + CANDIDATE * slot, g)
