@@ -50,7 +50,8 @@ def faulty(seed):
         column[rng.integers(0, 2500, 10)] = rng.choice([0, 85, -127, 3276.7, np.inf], 10)
         column[(row := rng.integers(0, 2400)) : row + 90] = np.nanmedian(column)
     log["mode"][rng.integers(0, 2500, 30)] = "new"
-    log["time"] = log["time"] + np.sort(rng.integers(0, 9000, 2500)) + rng.integers(0, 590, 2500)
+    delays = np.sort(rng.integers(0, 9000, 2500)) + rng.integers(0, 590, 2500)
+    log["time"] = log["time"] + delays.astype("timedelta64[s]")
     kept = (rng.random(2500) > 0.1) & (np.arange(2500) // 50 != 9)
     return {name: column[kept] for name, column in log.items()}
 

@@ -67,11 +67,12 @@ class _Series:
 
     def cells(self, rows: slice, picks: Integers) -> Any:
         """A column of the `picks` among `rows`. A pick of -1 is missing."""
-        numbers, codes = np.append(self.numbers[rows], np.nan), np.append(self.codes[rows], -1)
+        numbers = np.append(self.numbers[rows], np.nan)
+        codes = np.append(np.array(self.codes[rows], np.intp), -1)
         # As in a file, a column is what most of its cells are.
         if np.count_nonzero(codes >= 0) <= np.count_nonzero(~np.isnan(numbers)):
             return numbers[picks]
-        return Labelled(codes[picks].astype(np.intp), list(self.texts))
+        return Labelled(codes[picks], list(self.texts))
 
 
 class History:
