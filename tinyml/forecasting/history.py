@@ -6,7 +6,7 @@ import numpy as np
 
 from tinyml.forecasting.logs import open_log
 from tinyml.forecasting.plans import Plan
-from tinyml.readings.clock import DAY, LONGEST_DURATION, spell_duration
+from tinyml.readings.clock import DAY, spell_duration
 from tinyml.readings.faults import Hindsight
 from tinyml.readings.grid import Cells, Grid, Readings
 from tinyml.readings.report import Report, quoted
@@ -20,11 +20,7 @@ def recent_cells(
     grid: Grid, history: Any, wanted: int, plan: Plan | None, report: Report
 ) -> tuple[Cells, int]:
     """At least the last `wanted` cells, and the tick of the origin. `history` is `loaded`."""
-    # A sensor that was stuck as those cells began must be found so.
-    stuck_after = [2 * sensor.limits.stuck_after for sensor in grid.sensors]
-    span = (wanted + 8) * grid.step + int(max(filter(np.isfinite, stuck_after), default=0))
-    span = min(span, 100 * LONGEST_DURATION)
-    readings = _readings(grid, history, span, recent := Report())
+    readings = _readings(grid, history, grid.span_behind(wanted), recent := Report())
     if _pause(readings) > int(grid.patience[0]) * grid.step or _ends_with(readings, plan):
         readings = _readings(grid, history, None, recent := Report())
         readings = _up_to_target(grid, readings, plan, recent)

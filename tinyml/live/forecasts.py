@@ -158,7 +158,7 @@ class ForecastRunner(Runner):
     def _cells(self, fitted: Fitted, time: int, report: Report) -> Cells:
         grid, site = fitted.grid, self._site
         grid.clock.require_alike(bool(site.times.are_zoned), "the input")
-        span = (fitted.memory + 8) * grid.step + grid.screen.context
+        span = grid.span_behind(fitted.memory)
         log = site.log(site.sources(grid.sensors, self.room), time - span, time)
         if log.names_of(grid.sensors)[0] is None:
             raise ValueError(f"there has been no reading of {quoted(self.target)} yet")

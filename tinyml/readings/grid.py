@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tinyml.readings.clock import DAY, Clock, Integers
+from tinyml.readings.clock import DAY, LONGEST_DURATION, Clock, Integers
 from tinyml.readings.faults import Hindsight, Screen
 from tinyml.readings.report import Report
 from tinyml.readings.sensors import Sensor, per_channel, screen_for
@@ -99,6 +99,10 @@ class Grid:
     @cached_property
     def screen(self) -> Screen:
         return screen_for(self.sensors)
+
+    def span_behind(self, cells: int) -> int:
+        """How much of a log's end gives its last `cells`, with enough before to judge them by."""
+        return min((cells + 8) * self.step + self.screen.context, 100 * LONGEST_DURATION)
 
     def believed(self, readings: Readings, hindsight: Hindsight, report: Report) -> Readings:
         """Without the faults. Raw readings are judged, since a mean would hide one."""
