@@ -23,6 +23,7 @@ STATE, STATUS = "tinyml/home/indoor/state", "tinyml/home/status"
 class Broker:
     def __init__(self, folder):
         self.folder, self.process, self.client = folder, None, None
+        self.made = time.monotonic()
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
 
@@ -42,6 +43,9 @@ class Broker:
             self.client.connect("127.0.0.1", self.port)
             self.client.subscribe("#")
             self.client.loop_start()
+            self.client.publish("ready", "yes")  # It comes back once the subscription stands.
+            self.wait_for("ready")
+            del self.seen["ready"]
 
     def stop(self):
         if self.client:
@@ -88,7 +92,7 @@ def service(broker, sensors, settings="", target="indoor", **options):
 
 def warming(broker, topic="zigbee2mqtt/hall"):
     def publish():
-        value = round(21 + time.monotonic() % 100 / 100, 3)
+        value = round(21 + min(time.monotonic() - broker.made, 100) / 100, 3)
         broker.client.publish(topic, json.dumps({"temperature": value, "battery": 97}))
 
     return publish
@@ -113,7 +117,9 @@ def test_from_readings_to_entities_through_a_restart_of_the_broker_and_a_kill(br
         broker.stop()
         broker.start()
         broker.wait_for(STATUS, lambda text: text == "online")
-        config = json.loads(broker.seen["homeassistant/sensor/tinyml_home_indoor/forecast/config"])
+        # If the service was back before us, the retained messages come in any order.
+        topic = "homeassistant/sensor/tinyml_home_indoor/forecast/config"
+        config = json.loads(broker.seen.get(topic) or broker.wait_for(topic))
         assert (config["state_topic"], config["unit_of_measurement"]) == (STATE, "°C")
         broker.wait_for_line(lambda line: line["forecast"], warming(broker))
 
