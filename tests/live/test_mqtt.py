@@ -6,6 +6,7 @@ import queue
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 
@@ -40,12 +41,12 @@ class Broker:
             self.inbox, self.seen = queue.Queue(), {}
             self.client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
             self.client.on_message = lambda _, __, message: self.inbox.put(message)
+            subscribed = threading.Event()
+            self.client.on_subscribe = lambda *_: subscribed.set()
             self.client.connect("127.0.0.1", self.port)
             self.client.subscribe("#")
             self.client.loop_start()
-            self.client.publish("ready", "yes")  # It comes back once the subscription stands.
-            self.wait_for("ready")
-            del self.seen["ready"]
+            assert subscribed.wait(PATIENCE)
 
     def stop(self):
         if self.client:
